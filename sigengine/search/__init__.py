@@ -1,0 +1,1 @@
+"""Exact search for the majority-vote panel with the best Youden index."""

@@ -1,0 +1,1 @@
+"""All file input and output: readers, the cohort store, result versions and model files."""
