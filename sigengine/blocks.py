@@ -1,0 +1,148 @@
+"""A matrix seen as blocks of features, whether it sits in memory or in a store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from sigengine.arrays import Array, Bools, Floats, Ints
+from sigengine.mapper import Mapper, serial, spans
+from sigengine.scales import Scale, to_analysis
+
+R = TypeVar("R")
+CHUNK_VALUES = 1_000_000
+SLAB_VALUES = 50_000_000
+
+
+def chunk_rows(samples: int) -> int:
+    """Features in a stored chunk, and in a block of work."""
+    return max(1, CHUNK_VALUES // max(samples, 1))
+
+
+class Source(Protocol):
+    """Values as ingested, features x samples. A stored source pickles as its address."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def read(self, start: int, stop: int) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    values: Floats
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    def read(self, start: int, stop: int) -> Floats:
+        return self.values[start:stop]
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """How a worker turns source rows into a block: pick columns, then pool repeated samples."""
+
+    source: Source
+    scale: Scale
+    library: Floats | None = None  # one for each column of a block; counts only
+    columns: Ints | None = None
+    pools: Ints | None = None  # where each run of columns to be pooled starts
+
+    def raw(self, start: int, stop: int, rows: Ints | None = None) -> Floats:
+        values = self.source.read(start, stop)
+        values = values if rows is None else values[rows]
+        values = values if self.columns is None else values[:, self.columns]
+        if self.pools is not None and self.scale == "counts":
+            values = np.add.reduceat(values, self.pools, axis=1)
+        return values
+
+    def analysis(self, start: int, stop: int, rows: Ints | None = None) -> Floats:
+        values = to_analysis(self.raw(start, stop, rows), self.scale, self.library)
+        if self.pools is None or self.scale == "counts":
+            return values
+        # Averaging the departures from one repeat keeps a constant feature exactly constant.
+        first = np.fmin.reduceat(values, self.pools, axis=1)
+        above = values - np.repeat(first, np.diff(self.pools, append=values.shape[1]), axis=1)
+        seen = np.add.reduceat(~np.isnan(values), self.pools, axis=1, dtype=np.int64)
+        pooled: Floats = first + np.add.reduceat(np.nan_to_num(above), self.pools, axis=1) / np.maximum(seen, 1)
+        return pooled
+
+
+Block = tuple[int, int, Ints | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Some features of a source. Work is fanned over its blocks, and gathered in feature order."""
+
+    reader: Reader
+    features: pd.Index
+    mapper: Mapper = serial
+    rows: Ints | None = None  # ascending rows of the source; None for all
+
+    @cached_property
+    def id_order(self) -> Ints:
+        """The features in code-point order of their IDs, which settles every tie."""
+        return np.asarray(self.features.argsort(), np.int64)
+
+    def subset(self, keep: Bools) -> Blocks:
+        rows = np.flatnonzero(keep) if self.rows is None else self.rows[keep]
+        return replace(self, features=self.features[keep], rows=rows)
+
+    def _blocks(self) -> list[Block]:
+        total, samples = self.reader.source.shape
+        bounds = spans(total, chunk_rows(samples))
+        if self.rows is None:
+            return [(start, stop, None) for start, stop in bounds]
+        parts = np.split(self.rows, np.searchsorted(self.rows, [stop for _, stop in bounds[:-1]]))
+        return [(start, stop, part - start) for (start, stop), part in zip(bounds, parts, strict=True) if len(part)]
+
+    def map(self, summarise: Callable[..., R], label: str, *per_feature: Array, raw: bool = False) -> Iterator[R]:
+        """``summarise(block, *slices of per_feature)`` for each block."""
+        units, at = [], 0
+        for start, stop, rows in self._blocks():
+            size = stop - start if rows is None else len(rows)
+            units.append(((start, stop, rows), [array[at : at + size] for array in per_feature]))
+            at += size
+        read = self.reader.raw if raw else self.reader.analysis
+        return self.mapper(partial(_summarise, read, summarise), units, label)
+
+    def gather(self, summarise: Callable[..., Array], label: str, *per_feature: Array, raw: bool = False) -> Array:
+        """The same, for summaries whose last axis is the features."""
+        return np.concatenate(list(self.map(summarise, label, *per_feature, raw=raw)), axis=-1)
+
+    def values(self, raw: bool = False) -> Floats:
+        """All of it, in memory."""
+        read = self.reader.raw if raw else self.reader.analysis
+        return np.concatenate([read(*block) for block in self._blocks()] or [read(0, 0)])
+
+    def map_samples(self, summarise: Callable[[Array], Array], columns: Ints, most: float, label: str) -> Array:
+        """``summarise(whole samples x features)`` on slabs of counts no greater than ``most``."""
+        slabs = [columns[a:b] for a, b in spans(len(columns), max(1, SLAB_VALUES // len(self.features)))]
+        kind = np.uint32 if most < 2**32 else np.float64
+        work = partial(_summarise_slab, self.reader, self._blocks(), len(self.features), kind, summarise)
+        return np.concatenate(list(self.mapper(work, slabs, label)))
+
+
+def _summarise(read: Callable[..., Floats], summarise: Callable[..., R], unit: tuple[Block, Sequence[Any]]) -> R:
+    block, extra = unit
+    return summarise(read(*block), *extra)
+
+
+def _summarise_slab(
+    reader: Reader, blocks: list[Block], features: int, kind: type, summarise: Callable[[Array], Array], columns: Ints
+) -> Array:
+    slab: Array = np.empty((len(columns), features), kind)
+    at = 0
+    for block in blocks:
+        values = reader.raw(*block).T
+        slab[:, at : at + values.shape[1]] = values[columns]
+        at += values.shape[1]
+    return summarise(slab)

@@ -1,0 +1,47 @@
+"""Rules that every feature x sample matrix meets, from a file or from a DataFrame."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from sigengine.arrays import Bools, Floats
+from sigengine.errors import InputError, some
+from sigengine.ids import text_ids
+
+# STAR's and HTSeq's tallies of reads that belong to no feature.
+_SUMMARY_ROWS = [
+    *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
+    *("__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
+]
+
+
+def summary_rows(features: pd.Index) -> Bools:
+    return features.isin(_SUMMARY_ROWS)
+
+
+def frame_values(frame: pd.DataFrame, place: str, unique: bool = True) -> tuple[Floats, pd.Index, pd.Index]:
+    """A DataFrame's values, feature IDs and sample IDs."""
+    if not isinstance(frame, pd.DataFrame) or frame.empty:
+        raise InputError(f"{place} must be a DataFrame with features as rows and samples as columns, and not empty.")
+    features = text_ids(frame.index, "feature", place) if unique else frame.index.astype(str)
+    samples = text_ids(frame.columns, "sample", place)
+    try:
+        values = frame.to_numpy()
+        return (values if values.dtype == float else frame.astype(float).to_numpy()), features, samples
+    except (TypeError, ValueError):
+        numbers = frame.apply(pd.to_numeric, errors="coerce")
+    text = np.argwhere((numbers.isna() & frame.notna()).to_numpy())
+    if len(text):
+        row, column = text[0]
+        raise InputError(
+            f"{place}: feature {features[row]!r} has the text {frame.iat[row, column]!r} in sample "
+            f"{samples[column]!r}. Use numbers or NaN, and keep feature IDs in the index."
+        )
+    return numbers.astype(float).to_numpy(), features, samples
+
+
+def libraries(totals: Floats, samples: pd.Index, place: str) -> Floats:
+    if not totals.all():
+        raise InputError(f"{place}: {some(samples[totals == 0])} have no reads at all. Remove those samples.")
+    return totals

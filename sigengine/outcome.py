@@ -1,0 +1,188 @@
+"""What is predicted: its declaration, and its values for a set of samples."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from sigengine.arrays import Bools, Floats, Ints
+from sigengine.errors import InputError, some, suggestion
+from sigengine.ids import as_text
+from sigengine.options import Options, Text, Texts
+
+THOUSANDS = r"[+-]?[1-9]\d{0,2}(,\d{3})+"
+
+
+class EventSpec(Options):
+    column: str
+    value: Texts
+    censored: Texts
+
+
+class ClusterSpec(Options):
+    k: int = Field(4, ge=2, le=50)
+    names: Texts = ()  # largest cluster first
+    assay: str | None = None
+
+    @model_validator(mode="after")
+    def _one_name_each(self) -> Self:
+        if self.names and len(set(self.names)) != self.k:
+            raise ValueError(f"names must hold k = {self.k} different names.")
+        return self
+
+
+class OutcomeSpec(Options):
+    column: str | None = None
+    positive: Texts = ()
+    negative: Texts = ()
+    classes: Texts = ()
+    exclude: Texts = ()
+    missing: Texts = ("", "NA")
+    responds: Literal["low", "high"] | None = None
+    time: str | None = None
+    event: EventSpec | None = None
+    cluster: ClusterSpec | None = None
+    from_clustering: bool = False  # the supplied labels came from clustering these same measurements
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = sum(map(bool, (self.positive or self.negative, self.classes, self.responds, self.cluster)))
+        if kinds > 1 or not (kinds or self.time):
+            raise ValueError("give one of: positive and negative; classes; responds; time and event; cluster.")
+        if bool(self.positive) != bool(self.negative):
+            raise ValueError("name both positive and negative. Whatever is not a case is not thereby a control.")
+        if bool(self.column) != bool(kinds and not self.cluster):
+            raise ValueError("column goes with positive and negative, classes or responds. Give both or neither.")
+        if bool(self.time) != bool(self.event):
+            raise ValueError('time and event go together: event = { column = "...", value = "1", censored = "0" }.')
+        named = [value.casefold() for value in (*self.positive, *self.negative, *self.classes, *self.exclude)]
+        if len(set(named)) < len(named) or len(self.classes) == 1:
+            raise ValueError("name at least two classes, and each value once.")
+        return self
+
+    @property
+    def groups(self) -> tuple[tuple[Text, ...], ...]:
+        """The labels of each class, the reference first."""
+        return (self.negative, self.positive) if self.positive else tuple((name,) for name in self.classes)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One entry per sample. With two classes, code 0 is the reference and 1 the case."""
+
+    codes: Ints  # all zero where there are no classes; -1 marks a sample with no outcome
+    classes: tuple[str, ...] = ()
+    value: Floats | None = None
+    time: Floats | None = None
+    event: Bools | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def known(self) -> Ints:
+        return np.flatnonzero(self.codes >= 0)
+
+    @property
+    def kind(self) -> str:
+        if self.classes:
+            return "two-class" if len(self.classes) == 2 else "multi-class"
+        return "continuous" if self.value is not None else "survival"
+
+    def take(self, rows: Ints) -> Outcome:
+        value, time, event = (None if part is None else part[rows] for part in (self.value, self.time, self.event))
+        return Outcome(self.codes[rows], self.classes, value, time, event)  # type: ignore[arg-type]
+
+    def counts(self) -> Ints:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
+
+    def without(self, rows: Bools) -> Outcome:
+        return replace(self, codes=np.where(rows, -1, self.codes))
+
+
+def unlabelled(n: int) -> Outcome:
+    return Outcome(np.full(n, -1))
+
+
+def column_of(table: pd.DataFrame, name: str, place: str) -> pd.Series:
+    """A column as text. Its name may differ in letter case where that leaves one match."""
+    found = [c for c in table.columns if c == name] or [c for c in table.columns if c.casefold() == name.casefold()]
+    if len(found) != 1:
+        raise InputError(f"{place} has no column {name!r}. {suggestion(name, table.columns)}")
+    column = table[found[0]]
+    if isinstance(column.dtype, pd.StringDtype):
+        return column.fillna("").str.strip()
+    return pd.Series([as_text(value) for value in column], column.index, str, found[0])
+
+
+def is_one_of(text: pd.Series, values: tuple[str, ...]) -> Bools:
+    return text.str.casefold().isin([value.casefold() for value in values]).to_numpy()
+
+
+def parse_numbers(text: pd.Series) -> Floats:
+    """NaN where the text is no number. A comma is a decimal mark unless it might separate thousands."""
+    commas = text[text.str.contains(",", regex=False)]
+    if not commas.str.fullmatch(THOUSANDS).all():
+        text = text.str.replace(",", ".")
+    return np.array(pd.to_numeric(text, errors="coerce"), float)
+
+
+def numbers_of(text: pd.Series, absent: Bools, place: str) -> Floats:
+    values = parse_numbers(text.mask(absent, ""))
+    if (bad := ~np.isfinite(values) & ~absent).any():
+        raise InputError(
+            f"{place}: column {text.name!r} must hold numbers, but sample {text.index[bad][0]!r} has "
+            f"{text[bad].iloc[0]!r}. Correct it, or list it under missing in [outcome]."
+        )
+    return values
+
+
+def read_outcome(spec: OutcomeSpec, table: pd.DataFrame, place: str) -> Outcome:
+    """Labels match ignoring letter case and outer spaces. A value that was not named stops the run."""
+    outcome, left_out = Outcome(np.zeros(len(table), np.int64)), (*spec.missing, *spec.exclude, "")
+    if spec.column and spec.responds:
+        text = column_of(table, spec.column, place)
+        value = numbers_of(text, is_one_of(text, left_out), place)
+        outcome = replace(outcome, value=value).without(np.isnan(value))
+    elif spec.column:
+        remedy = "Name each as a class in [outcome], or list it under exclude."
+        codes = _codes(column_of(table, spec.column, place), spec.groups, left_out, place, remedy)
+        outcome = Outcome(codes, tuple("/".join(group) for group in spec.groups))
+    if spec.time and spec.event:
+        text = column_of(table, spec.time, place)
+        time = numbers_of(text, is_one_of(text, left_out), place)
+        if (time < 0).any():
+            raise InputError(f"{place}: {spec.time!r} is negative for {some(table.index[time < 0])}. Correct it.")
+        groups, remedy = (spec.event.censored, spec.event.value), "Name each under event's value or censored."
+        event = _codes(column_of(table, spec.event.column, place), groups, left_out, place, remedy)
+        outcome = replace(outcome, time=time, event=event == 1).without(np.isnan(time) | (event < 0))
+    return outcome
+
+
+def _codes(
+    text: pd.Series, groups: tuple[tuple[str, ...], ...], left_out: tuple[str, ...], place: str, remedy: str
+) -> Ints:
+    codes = np.where(is_one_of(text, left_out), -1, -2)
+    for code, group in enumerate(groups):
+        codes[is_one_of(text, group)] = code
+    if (codes == -2).any():
+        other = text[codes == -2]
+        raise InputError(
+            f"{place}: column {text.name!r} holds {some(other.unique())} (first in sample {other.index[0]!r}), "
+            f"but only {some([value for group in groups for value in group], 10)} are named. {remedy}"
+        )
+    return codes
+
+
+def require_classes(outcome: Outcome, place: str) -> None:
+    counts = outcome.counts()
+    if not counts.sum():
+        raise InputError(f"{place}: no sample has an outcome. Check the outcome's column, missing and exclude.")
+    if not counts.all():
+        absent = [name for name, count in zip(outcome.classes, counts, strict=True) if not count]
+        only = "one class only: " if np.count_nonzero(counts) == 1 else ""
+        raise InputError(f"{place}: {only}no sample is {some(absent)}. Add samples of it, or correct [outcome].")

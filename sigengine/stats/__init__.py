@@ -1,0 +1,1 @@
+"""Gene-wise statistics. Each summarises blocks of features, then finalises over all of them."""

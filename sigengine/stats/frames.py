@@ -1,0 +1,115 @@
+"""``sigengine.compare``: the gene-wise comparison on a DataFrame, with no store and no cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigengine.arrays import Ints
+from sigengine.blocks import Blocks, InMemory, Reader
+from sigengine.errors import InputError, some, suggestion
+from sigengine.ids import align, as_text
+from sigengine.matrix import frame_values, libraries, summary_rows
+from sigengine.options import checking
+from sigengine.outcome import Outcome, OutcomeSpec, column_of, is_one_of, read_outcome, require_classes
+from sigengine.scales import SCALES, Scale, ScaleCheck
+from sigengine.stats.compare import ComparisonOptions, compare_features
+from sigengine.stats.design import lay_out
+
+
+def compare(
+    frame: pd.DataFrame,
+    labels: pd.Series,
+    *,
+    scale: Scale,
+    positive: Any = None,
+    negative: Any = None,
+    exclude: Any = (),
+    event: pd.Series | None = None,
+    subject: pd.Series | None = None,
+    batch: pd.Series | None = None,
+    covariates: pd.DataFrame | pd.Series | None = None,
+    confirm_scale: bool = False,
+    seed: int = 0,
+    **options: Any,
+) -> pd.DataFrame:
+    """Test every feature of ``frame`` (features x samples), and return the features table in the same order.
+
+    Everything else is indexed by sample and joined by ID. ``labels`` holds two classes if ``positive`` is
+    given; survival times if ``event`` (true or false) is; otherwise numbers or several classes.
+    ``options`` are the keys of ``[compare]``, such as ``test`` and ``adjust``. The table's ``attrs`` say what
+    was tested and allowed for. With ``scale="cq"``, effects are log2 levels: a lower Cq is a higher level.
+    """
+    with checking("compare"):
+        settings = ComparisonOptions(**options)
+    if scale not in SCALES:
+        raise InputError(f"compare: unknown scale {scale!r}. {suggestion(str(scale), SCALES)}")
+    values, features, samples = frame_values(frame, "frame")
+    if (summary := summary_rows(features)).any():
+        values, features = values[~summary], features[~summary]
+    check = ScaleCheck(scale, "frame", confirm_scale, "pass confirm_scale=True")
+    check.add(values, features, samples)
+    check.finish()
+
+    outcome = _outcome(labels, samples, positive, negative, exclude, event, settings.test)
+    extra = None
+    if covariates is not None:
+        extra = _joined(pd.DataFrame(covariates), samples, "covariates")
+        outcome = outcome.without(extra.replace([np.inf, -np.inf], np.nan).isna().any(axis=1).to_numpy())
+    require_classes(outcome, "labels")
+    columns = outcome.known[samples[outcome.known].argsort()]
+    library = libraries(values.sum(axis=0), samples, "frame") if scale == "counts" else None
+    reader = Reader(InMemory(-values if scale == "cq" else values), scale, library)
+    subjects, batches = _codes(subject, samples[columns], "subject"), _codes(batch, samples[columns], "batch")
+    extra = None if extra is None else extra.iloc[columns]
+    layout = lay_out(reader, columns, outcome.take(columns), subjects, batches, extra)
+    result = compare_features(Blocks(reader, features), layout, settings, assay="frame", seed=seed, place="compare")
+    result.table.attrs = {**result.facts, "samples_left_out": len(samples) - len(columns)}
+    return result.table
+
+
+def _joined(table: Any, samples: pd.Index, name: str) -> Any:
+    if not isinstance(table, pd.Series | pd.DataFrame):
+        raise InputError(f"{name} must be a pandas Series indexed by sample ID, not a {type(table).__name__}.")
+    return align(table, samples, name, "frame")
+
+
+def _codes(column: pd.Series | None, samples: pd.Index, name: str) -> Ints | None:
+    if column is None:
+        return None
+    text = column_of(_joined(column, samples, name).to_frame(name), name, name)
+    if (text == "").any():
+        raise InputError(f"{name} is missing for {some(samples[text == ''])}. Give every sample one.")
+    return np.asarray(pd.factorize(text, sort=True)[0], np.int64)
+
+
+def _outcome(
+    labels: pd.Series, samples: pd.Index, positive: Any, negative: Any, exclude: Any, event: Any, test: str | None
+) -> Outcome:
+    table = _joined(labels, samples, "labels").to_frame("labels")
+    spec: dict[str, Any] = {"column": "labels"}
+    numeric = pd.api.types.is_numeric_dtype(labels.dtype) and not pd.api.types.is_bool_dtype(labels.dtype)
+    if event is not None:
+        table["event"] = _joined(event, samples, "event")
+        spec = {"time": "labels", "event": {"column": "event", "value": ["1", "true"], "censored": ["0", "false"]}}
+    elif positive is None and numeric and test != "anova":
+        spec["responds"] = "high"
+    elif negative is not None:
+        spec.update(positive=positive, negative=negative)
+    else:
+        text = column_of(table, "labels", "labels")
+        named = [as_text(value) for value in np.append(np.array(exclude, object), positive)]
+        others = sorted(text[~is_one_of(text, (*named, "", "NA"))].str.casefold().unique())
+        if positive is None and (len(others) > 2 or test == "anova") and len(others) > 1:
+            spec["classes"] = others
+        elif positive is not None and len(others) == 1:
+            spec.update(positive=positive, negative=others)
+        else:
+            raise InputError(
+                f"labels holds {some(text.unique())}, which does not settle two classes. "
+                "Name the case as positive= and the reference as negative=, and any others as exclude=."
+            )
+    with checking("compare"):
+        return read_outcome(OutcomeSpec(exclude=exclude, **spec), table, "labels")

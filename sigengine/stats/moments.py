@@ -1,0 +1,115 @@
+"""Counts, means and sums of squares by group: the summary behind most tests."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sigengine.arrays import Floats, Ints
+from sigengine.jit import kernel
+
+
+class Moments(NamedTuple):
+    """Each is groups x features, over observed values. A constant group's ``squares`` is exactly zero."""
+
+    n: Floats
+    mean: Floats
+    squares: Floats
+
+    @property
+    def variance(self) -> Floats:
+        return self.squares / (self.n - 1)
+
+
+def summarise(values: Floats, columns: Ints, codes: Ints, groups: int) -> Floats:
+    """Stacked moments of ``values[:, columns]`` by ``codes``. Samples are added in the order given."""
+    order = np.argsort(codes, kind="stable")
+    bounds = np.searchsorted(codes[order], np.arange(groups + 1))
+    out = np.zeros((3, groups, len(values)))
+    _accumulate(by_sample(values), columns[order], bounds, out)
+    return out
+
+
+def by_sample(values: Floats) -> Floats:
+    """Samples x features, for kernels that vectorise along features. A DataFrame's values need no copy."""
+    return values.T if values.strides[0] == values.itemsize else np.ascontiguousarray(values.T)
+
+
+@kernel
+def _accumulate(samples: Floats, order: Ints, bounds: Ints, out: Floats) -> None:
+    features = samples.shape[1]
+    shift, gaps = np.zeros(features), np.zeros(features, np.bool_)
+    for group in range(len(bounds) - 1):
+        members = order[bounds[group] : bounds[group + 1]]
+        n, total, squares = out[0, group], out[1, group], out[2, group]
+        if not len(members):
+            total[:] = np.nan
+            continue
+        # Sums are of departures from one member, so they do not cancel and a constant gives exact zeros.
+        shift[:] = samples[members[0]]
+        whole = len(members) // 4 * 4
+        for i in range(0, whole, 4):
+            a, b, c, d = samples[members[i]], samples[members[i + 1]], samples[members[i + 2]], samples[members[i + 3]]
+            for f in range(features):
+                w, x, y, z = a[f] - shift[f], b[f] - shift[f], c[f] - shift[f], d[f] - shift[f]
+                total[f] += (w + x) + (y + z)
+                squares[f] += (w * w + x * x) + (y * y + z * z)
+        for member in members[whole:]:
+            a = samples[member]
+            for f in range(features):
+                total[f] += a[f] - shift[f]
+                squares[f] += (a[f] - shift[f]) ** 2
+        n[:] = len(members)
+        for f in range(features):
+            gaps[f] = np.isnan(total[f])
+        redo = np.flatnonzero(gaps)
+        for f in redo:
+            n[f] = total[f] = squares[f] = 0.0
+        for member in members if len(redo) else members[:0]:
+            for f in redo:
+                if not np.isnan(samples[member, f]):
+                    if not n[f]:
+                        shift[f] = samples[member, f]
+                    n[f] += 1
+                    total[f] += samples[member, f] - shift[f]
+                    squares[f] += (samples[member, f] - shift[f]) ** 2
+        for f in range(features):
+            step = total[f] / n[f]
+            squares[f] = squares[f] - total[f] * step if n[f] else 0.0
+            total[f] = shift[f] + step
+
+
+@kernel
+def pool_except(cells: Floats, left_out: int) -> Floats:
+    """Moments of all parts but one, from ``cells`` (3 x parts x groups x features), by Chan's update.
+
+    The part left out is never read, so held-out samples cannot reach a fit even through rounding.
+    """
+    _, parts, groups, features = cells.shape
+    out = np.zeros((3, groups, features))
+    for group in range(groups):
+        n, mean, squares = out[0, group], out[1, group], out[2, group]
+        for part in range(parts):
+            if part != left_out:
+                more, their_mean, their_squares = cells[0, part, group], cells[1, part, group], cells[2, part, group]
+                for f in range(features):
+                    step = their_mean[f] - mean[f] if more[f] else 0.0
+                    share = more[f] / max(n[f] + more[f], 1.0)
+                    mean[f] += step * share
+                    squares[f] += their_squares[f] + step * step * n[f] * share
+                    n[f] += more[f]
+        for f in range(features):
+            mean[f] = mean[f] if n[f] else np.nan
+    return out
+
+
+def between_squares(moments: Moments) -> Floats:
+    """The sum of squares between group means; exactly zero where they are equal."""
+    n, mean, _ = moments
+    if len(n) == 2:
+        pair: Floats = n[0] * n[1] / (n[0] + n[1]) * (mean[1] - mean[0]) ** 2
+        return pair
+    above = np.where(n > 0, mean - np.fmin.reduce(mean), 0)
+    between: Floats = (n * (above - (n * above).sum(axis=0) / n.sum(axis=0)) ** 2).sum(axis=0)
+    return between

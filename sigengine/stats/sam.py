@@ -1,0 +1,113 @@
+"""Significance analysis of microarrays (Tusher, Tibshirani & Chu 2001)."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from sigengine.arrays import Floats, Ints
+from sigengine.errors import InputError
+from sigengine.stats.shuffled_t import shuffled_cases, shuffled_t
+from sigengine.stats.trial import Scores, Trial
+
+MAX_NULL_VALUES = 500_000_000
+
+
+def sam(trial: Trial) -> Scores:
+    """d = difference / (standard error + s0). Its p-value is d's place among all features' shuffled d."""
+    n, mean, squares = trial.moments
+    effect = mean[1] - mean[0]
+    error = np.sqrt(squares.sum(axis=0) / (n.sum(axis=0) - 2) * (1 / n).sum(axis=0))
+    tested = trial.usable & ~np.isnan(error)
+    s0 = choose_s0(effect[tested], error[tested]) if trial.options.s0 is None else trial.options.s0
+    d, facts = effect / (error + s0), {"s0": s0}
+
+    def significance() -> tuple[Floats, Floats]:
+        p, q = np.full((2, len(d)), np.nan)
+        if tested.any():
+            cases = shuffled_cases(trial, "sam", trial.options.sam_permutations)
+            if len(cases) * len(d) > MAX_NULL_VALUES:
+                raise InputError(f"SAM holds at most {MAX_NULL_VALUES:,} shuffled values. Lower sam_permutations.")
+            null, at = np.empty((len(cases), np.count_nonzero(tested))), 0
+            data = trial.data if tested.all() else trial.data.subset(tested)
+            for part in data.map(partial(_shuffled, trial.design.columns, cases, s0), "SAM shuffles"):
+                null[:, at : at + part.shape[1]] = part
+                at += part.shape[1]
+            p[tested], q[tested], facts["pi0"] = false_discovery(d[tested], null, trial.options.sam_mode == "samr")
+        return p, q
+
+    return Scores(effect, d, trial.status, significance, facts=facts)
+
+
+def _shuffled(columns: Ints, cases: Floats, s0: float, block: Floats) -> Floats:
+    d = shuffled_t(block[:, columns], cases, s0=s0)
+    d[np.isnan(d)] = 0.0  # a shuffle that leaves a class with no observed value
+    return d
+
+
+def choose_s0(effect: Floats, error: Floats) -> float:
+    """The candidate that makes d's spread most even across 100 bins of the standard error."""
+    if len(error) < 500:
+        return float(np.quantile(error, 0.05)) if len(error) else 0.0
+    order = np.argsort(error)
+    effect, error = effect[order], error[order]
+    percentiles = np.interp(np.linspace(0, len(error) - 1, 101), np.arange(len(error)), error)
+    ends = np.unique(np.searchsorted(error, percentiles[1:], "right"))
+    starts = np.append(0, ends[:-1])
+    candidates = np.append(0, percentiles[5::5])
+    spreads = np.empty((len(ends), len(candidates)))
+    for i, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        d = effect[start:end] / (error[start:end] + candidates[:, None])
+        spreads[i] = _medians(abs(d - _medians(d)[:, None]))
+    variation = spreads.std(axis=0) / spreads.mean(axis=0)
+    return float(candidates[np.argmin(np.nan_to_num(variation, nan=np.inf))])
+
+
+def _medians(rows: Floats) -> Floats:
+    rows.sort(axis=1)
+    medians: Floats = (rows[:, rows.shape[1] // 2] + rows[:, (rows.shape[1] - 1) // 2]) / 2
+    return medians
+
+
+def false_discovery(d: Floats, null: Floats, like_samr: bool) -> tuple[Floats, Floats, float]:
+    """p, q and the share of null features. ``null`` is shuffles x features, and is sorted in place."""
+    rates = _samr_rates(d, null) if like_samr else None
+    pooled = null.reshape(-1)
+    pooled.sort()
+    position = np.array([0.25, 0.75]) * (len(pooled) - 1)
+    below, above = pooled[np.floor(position).astype(int)], pooled[np.ceil(position).astype(int)]
+    lower, upper = below + (above - below) * (position % 1)
+    pi0 = min(1.0, 2 * float(np.mean((d > lower) & (d < upper))))
+    order = np.argsort(abs(d))
+    cuts = abs(d[order])
+    near = cuts * (1 - 1e-9)  # a shuffle that reproduces the labels must count, whatever the rounding
+    beyond = len(pooled) - np.searchsorted(pooled, near) + np.searchsorted(pooled, -near, "right")
+    beyond = np.minimum(beyond, len(pooled))
+    p = np.empty(len(d))
+    p[order] = (beyond + 1) / (len(pooled) + 1)
+    if rates is None:
+        rates = np.empty(len(d))
+        rates[order] = np.minimum.accumulate(beyond / len(null) / (len(d) - np.searchsorted(cuts, cuts)))
+    return p, np.where(np.isinf(rates), 1, np.minimum(pi0 * rates, 1)), pi0
+
+
+def _samr_rates(d: Floats, null: Floats) -> Floats:
+    """Each feature's least (median false calls / calls) over the values of delta that call it."""
+    null.sort(axis=1)
+    expected, ordered = null.mean(axis=0), np.sort(d)
+    gap = ordered - expected
+    deltas = np.linspace(0, np.sqrt(abs(gap[np.isfinite(gap)]).max(initial=0)), 50) ** 2
+
+    def cuts(sign: int) -> Floats:
+        reach = np.maximum.accumulate(np.where(sign * expected > 0, sign * gap, -np.inf)[::sign])
+        return np.append(ordered[::sign], sign * np.inf)[np.searchsorted(reach, deltas, "right")]
+
+    upper, lower = cuts(1), cuts(-1)
+    above, under = upper + 1e-9 * np.where(np.isinf(upper), 0, abs(upper)), lower - 1e-9 * abs(lower)
+    false = np.median([len(row) - row.searchsorted(above, "right") + row.searchsorted(under) for row in null], axis=0)
+    rates = np.full(len(d), np.inf)
+    for high, low, count in zip(upper, lower, false, strict=True):
+        called = (d >= high) | (d <= low)
+        np.minimum(rates, count / max(np.count_nonzero(called), 1), out=rates, where=called)
+    return rates
