@@ -1,0 +1,1 @@
+"""A study's analyses, each from cohorts to findings."""

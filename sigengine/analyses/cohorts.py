@@ -1,0 +1,144 @@
+"""Ready the cohorts for analysis, and describe them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from sigengine import qpcr
+from sigengine.blocks import Blocks, InMemory, Reader
+from sigengine.clustering import cluster_labels
+from sigengine.cohort import Cohort, Layer
+from sigengine.errors import InputError, some
+from sigengine.findings import Findings
+from sigengine.identity import merge_subjects, near_identical
+from sigengine.ids import match
+from sigengine.outcome import Outcome
+from sigengine.stats.design import lay_out
+from sigengine.stats.registry import run_test, significance
+from sigengine.stats.trial import StatisticOptions, Trial
+from sigengine.study import Study
+from sigengine.validation.confounding import level_alone
+from sigengine.validation.performance import strata_of
+
+
+@dataclass(frozen=True)
+class Cohorts:
+    """The same cohorts twice. They differ in which near-identical samples have become one subject."""
+
+    for_models: dict[str, Cohort]  # all of them
+    for_tests: dict[str, Cohort]  # those of one class; across classes they would pose as a paired design
+    found: Findings
+
+
+def ready(study: Study, cohorts: dict[str, Cohort]) -> Cohorts:
+    result = Cohorts({}, {}, Findings())
+    for name, cohort in cohorts.items():
+        found = Findings(notes=list(cohort.notes))
+        cohort = _labelled(study, cohort, found)
+        for_models, for_tests = {}, {}
+        for key, layer in cohort.layers.items():
+            for_models[key] = for_tests[key] = layer
+            pairs = near_identical(layer) if cohort.spec.merge_identical else pd.DataFrame()
+            if len(pairs):
+                code = pd.Series(layer.outcome.codes, layer.samples)
+                alike = code[pairs["sample"]].to_numpy() == code[pairs["other"]].to_numpy()
+                for_models[key], for_tests[key] = merge_subjects(layer, pairs), merge_subjects(layer, pairs[alike])
+                found.add("near_identical", pairs.assign(same_class=alike), cohort=name, assay=key)
+                found.notes.append(
+                    f"{len(pairs):,} pairs of samples are near-identical in {key!r}, and each counts as one subject: "
+                    f"{some(pairs['sample'] + ' = ' + pairs['other'], 3)}."
+                )
+            _describe(for_models[key], cohort, found)
+        _confounders(study, next(iter(for_models.values())).labelled(), cohort, found)
+        result.for_models[name], result.for_tests[name] = (replace(cohort, layers=it) for it in (for_models, for_tests))
+        result.found.absorb(found, f"Cohort {name}")
+    for cohort in result.for_tests.values():
+        for layer in cohort.layers.values():
+            _relative_levels(layer, result.for_tests, result.found)
+    return result
+
+
+def _labelled(study: Study, cohort: Cohort, found: Findings) -> Cohort:
+    """Leave failed qPCR samples out of fits and tests, and take labels from clustering where the study asks."""
+    layers, outcome = dict(cohort.layers), study.outcome_of(cohort.name)
+    failed = {}
+    for key, layer in layers.items():
+        checks = layer.assay.tables.get("qpcr_samples")
+        failed[key] = layer.samples.isin([] if checks is None else checks.loc[checks["reference_failed"], "sample"])
+    if outcome and outcome.cluster and cohort.spec.role == "training":
+        source = cohort.layer(outcome.cluster.assay, "outcome.cluster")
+        source, clustered = cluster_labels(source.take(np.flatnonzero(~failed[source.name])), outcome.cluster)
+        found.absorb(clustered)
+        codes = pd.Series(source.outcome.codes, source.samples)
+        for key, layer in layers.items():
+            own = codes.reindex(layer.samples, fill_value=-1).to_numpy()
+            layers[key] = replace(layer, outcome=Outcome(own, source.outcome.classes))
+    if cohort.spec.role != "validation":
+        layers = {key: replace(layer, outcome=layer.outcome.without(failed[key])) for key, layer in layers.items()}
+    return replace(cohort, layers=layers)
+
+
+def _describe(layer: Layer, cohort: Cohort, found: Findings) -> None:
+    outcome, keys = layer.outcome, {"cohort": cohort.name, "assay": layer.name}
+    groups = {name: outcome.codes == code for code, name in enumerate(outcome.classes or ("(with an outcome)",))}
+    if outcome.event is not None:
+        groups["(events)"] = outcome.event & (outcome.codes >= 0)
+    groups["(no outcome)"] = outcome.codes < 0
+    rows = [(name, rows.sum(), layer.subjects[rows].nunique()) for name, rows in groups.items() if rows.any()]
+    about = {"role": cohort.spec.role, "scale": layer.assay.preparation.scale, "features": len(layer.assay.features)}
+    found.add("cohorts", pd.DataFrame(rows, columns=["class", "samples", "subjects"]), **keys, **about)
+    if (checks := layer.assay.tables.get("qpcr_samples")) is not None:
+        found.add("qpcr_samples", checks[checks["sample"].isin(layer.samples)], **keys)
+    if (primers := layer.assay.tables.get("primers")) is not None:
+        found.add("primers", primers, **keys)
+
+
+def _confounders(study: Study, layer: Layer, cohort: Cohort, found: Findings) -> None:
+    if not layer.outcome.classes or not layer.outcome.counts().all():
+        return
+    columns = {"batch": layer.batch}
+    try:
+        columns["strata"] = strata_of(layer, study.validation.strata)
+    except InputError:
+        if cohort.spec.role == "validation":
+            found.notes.append(f"It has no column {study.validation.strata!r}, so its figures have no strata.")
+    for role, levels in columns.items():
+        if levels is not None:
+            found.absorb(level_alone(layer, levels, role, study.validation.folds, study.seed))
+
+
+def _relative_levels(layer: Layer, cohorts: dict[str, Cohort], found: Findings) -> None:
+    """ΔΔCq against the calibration cohort's controls or, failing that, its own; and Student's t on ΔCq."""
+    if layer.assay.preparation.scale != "cq" or len(layer.outcome.classes) != 2:
+        return
+    features, adapt = layer.assay.features, cohorts[layer.cohort].spec.adapt
+    values = layer.values(np.arange(len(features)))
+    controls = values[:, layer.outcome.codes == 0]
+    if adapt and adapt.on:
+        source = cohorts[adapt.on].counterpart(layer.name, f"cohorts.{layer.cohort}.adapt")
+        rows = match(features, source.assay.features)
+        if len(source.outcome.classes) == 2 and (source.outcome.codes == 0).any() and (rows >= 0).all():
+            controls = source.values(rows)[:, source.outcome.codes == 0]
+    if not controls.shape[1]:
+        return
+    keys = {"cohort": layer.cohort, "assay": layer.name}
+    found.add("relative_levels", qpcr.relative_levels(pd.DataFrame(values, features, layer.samples), controls), **keys)
+    known, reader = layer.outcome.known, Reader(InMemory(values), "cq")
+    if layer.outcome.counts().all():
+        layout = lay_out(reader, known, layer.outcome.take(known), layer.subject_codes[known], None, None)
+        trial = Trial(Blocks(layout.reader, features), layout.design, StatisticOptions(), max_missing=1)
+        scores = run_test("student", trial)
+        p, q = significance(scores)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            control_sd, case_sd = np.sqrt(trial.moments.variance)
+        columns = {
+            "log2_ratio": scores.effect,
+            "control_sd": control_sd,
+            "case_sd": case_sd,
+            "p_value": p,
+            "q_value": q,
+        }
+        found.add("qpcr_changes", pd.DataFrame({"feature": features, **columns}), **keys)

@@ -1,0 +1,101 @@
+"""Samples that are the same specimen: by subject, by ID, or by a near-identical profile."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sigengine.arrays import Array, Bools, Floats, Ints, row_mean_sd
+from sigengine.cohort import Cohort, Layer
+from sigengine.ids import match
+from sigengine.mapper import spans
+
+NEAR_IDENTICAL = 0.98
+MIN_FEATURES, MIN_SAMPLES = 50, 20
+_MOST_FEATURES = 4000  # evenly spaced in ID order; they fix a correlation near 0.98 to within 0.001
+
+
+def _spaced(features: pd.Index, rows: Ints) -> Ints:
+    ordered = rows[features[rows].argsort()]
+    return ordered[:: -(-len(ordered) // _MOST_FEATURES)]
+
+
+def _continuous(layer: Layer, values: Floats) -> bool:
+    some_values = values[:: len(values) // 50 + 1, :200]
+    return layer.assay.preparation.scale != "copy-number" and len(np.unique(some_values)) > 10
+
+
+def _centres(values: Floats) -> Floats:
+    centres: Floats = values.mean(axis=1)
+    gaps = np.isnan(centres)
+    centres[gaps] = row_mean_sd(values[gaps])[0]
+    return centres
+
+
+def _directions(values: Floats, centres: Floats) -> Array:
+    """Samples x features of unit length, so that their products are Pearson correlations."""
+    centred = np.subtract(values, centres[:, None], out=np.empty(values.shape, np.float32), casting="same_kind").T
+    centred[np.isnan(centred)] = 0
+    centred -= centred.mean(axis=1, keepdims=True)
+    centred /= np.maximum(np.sqrt(np.einsum("ij,ij->i", centred, centred)), 1e-30)[:, None]
+    return centred
+
+
+def _pairs(a: Array, b: Array) -> list[tuple[int, int, float]]:
+    """Each sample of ``a`` with its first near-identical one in ``b``, and up to ten more."""
+    pairs = []
+    for start, stop in spans(len(a), 2000):
+        r = a[start:stop] @ b.T
+        for i in np.flatnonzero((r > NEAR_IDENTICAL).sum(axis=1) > (a is b)):
+            close = [j for j in np.flatnonzero(r[i] > NEAR_IDENTICAL)[:12] if a is not b or j < start + i]
+            pairs += [(int(start + i), int(j), min(float(r[i, j]), 1.0)) for j in close]
+    return pairs
+
+
+def near_identical(layer: Layer) -> pd.DataFrame:
+    """Pairs that correlate above 0.98 once each feature is centred. Uncentred, ordinary replicates would too."""
+    pairs, features = [], layer.assay.features
+    if len(features) >= MIN_FEATURES and len(layer.samples) >= MIN_SAMPLES:
+        values = layer.values(_spaced(features, np.arange(len(features))))
+        if _continuous(layer, values):
+            directions = _directions(values, _centres(values))
+            pairs = [(layer.samples[j], layer.samples[i], round(r, 4)) for i, j, r in _pairs(directions, directions)]
+    return pd.DataFrame(pairs, columns=["sample", "other", "correlation"])
+
+
+def merge_subjects(layer: Layer, pairs: pd.DataFrame) -> Layer:
+    """Give near-identical samples one subject."""
+    parent: dict[str, str] = {}
+
+    def root(subject: str) -> str:
+        while subject in parent:
+            subject = parent[subject]
+        return subject
+
+    subject_of = dict(zip(layer.samples.tolist(), layer.subjects.tolist(), strict=True))
+    for sample, other in zip(pairs["sample"], pairs["other"], strict=True):
+        if sample in subject_of and other in subject_of:
+            first, second = sorted((root(subject_of[sample]), root(subject_of[other])))
+            if first != second:
+                parent[second] = first
+    return replace(layer, subjects=pd.Index([root(subject) for subject in subject_of.values()], dtype=str))
+
+
+def already_seen(new: Layer, old: Layer, cohorts: dict[str, Cohort]) -> Bools:
+    """Which samples of ``new`` match a sample of ``old``: by ID, by subject or by profile."""
+    seen = np.zeros(len(new.samples), bool)
+    specs = cohorts[new.cohort].spec, cohorts[old.cohort].spec
+    if new.cohort == old.cohort or all(spec.shares_ids for spec in specs):
+        seen |= new.samples.isin(old.samples) | new.subjects.isin(old.subjects)
+    theirs = match(new.assay.features, old.assay.features)
+    if np.count_nonzero(theirs >= 0) >= MIN_FEATURES and len(old.samples) >= MIN_SAMPLES:
+        rows = _spaced(new.assay.features, np.flatnonzero(theirs >= 0))
+        ours, earlier = new.values(rows), old.values(theirs[rows])
+        if _continuous(new, ours) and _continuous(old, earlier):
+            known = _directions(earlier, centres := _centres(earlier))
+            # The same file sits on the old centres. A reprocessed copy sits on its own.
+            for centre in [centres, _centres(ours)][: 1 + (len(new.samples) >= MIN_SAMPLES)]:
+                seen[[i for i, _, _ in _pairs(_directions(ours, centre), known)]] = True
+    return seen | new.subjects.isin(new.subjects[seen])

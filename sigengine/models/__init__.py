@@ -1,0 +1,1 @@
+"""Learners, and the frozen models that they fit."""

@@ -1,0 +1,138 @@
+"""Screening: rank features by a gene-wise test, gate them, and keep the best few."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from sigengine.arrays import Bools, Floats, Ints, row_mean_sd
+from sigengine.cohort import Cohort
+from sigengine.errors import InputError, some
+from sigengine.ids import match
+from sigengine.models.learner import Learner
+from sigengine.models.training import Eligible, Training
+from sigengine.options import FeatureList, Options, loaded
+from sigengine.scales import signed_fold_change, to_linear
+from sigengine.stats.registry import TESTS, StatisticName, check_test, run_test, significance
+from sigengine.stats.trial import Design, Scores, StatisticOptions, Trial
+
+
+class Confirm(Options):
+    """Keep markers that are abundant in a reference cohort, and change there in the same direction."""
+
+    cohort: str
+    min_mean: float = Field(0, ge=0)  # of the higher class, on the linear scale
+
+
+class Screen(StatisticOptions):
+    test: StatisticName | None = None  # student, or anova for several classes
+    top: int = Field(20, ge=1)
+    max_q: float | None = Field(None, gt=0, le=1)
+    min_fold_change: float | None = Field(None, ge=1)
+    min_control_mean: float | None = None
+    assayable: FeatureList | None = None
+    confirm: Confirm | None = None
+
+    def test_for(self, training: Training) -> str:
+        return self.test or ("student" if len(training.outcome.classes) == 2 else "anova")
+
+
+class ScreeningLearner(Learner):
+    screen: Screen = Field(default_factory=Screen)
+
+    def check(self, training: Training, place: str) -> None:
+        super().check(training, place)
+        screen, scale = self.screen, training.matrix.scale
+        check_test(screen.test_for(training), scale, training.outcome, f"{place}.screen")
+        gates = screen.min_fold_change or screen.min_control_mean is not None or screen.confirm
+        if gates and len(training.outcome.classes) != 2:
+            raise InputError(f"{place}.screen: fold change, control mean and confirm need two classes. Remove them.")
+        if screen.min_fold_change and scale == "arbitrary":
+            raise InputError(f"{place}.screen: the scale 'arbitrary' has no fold change. Remove min_fold_change.")
+
+    def references(self) -> tuple[str, ...]:
+        return (self.screen.confirm.cohort,) if self.screen.confirm else ()
+
+    def eligible(self, features: pd.Index, assay: str, cohorts: dict[str, Cohort], place: str) -> Eligible:
+        allowed, direction = None, None
+        if self.screen.assayable is not None:
+            names = loaded(self.screen.assayable)
+            allowed = _shared(features, pd.Index(names, dtype=str).unique(), f"{place}.screen.assayable") >= 0
+        if confirm := self.screen.confirm:
+            layer = cohorts[confirm.cohort].counterpart(assay, place)
+            if len(layer.outcome.classes) != 2 or not layer.outcome.counts().all():
+                raise InputError(f"{place}.screen.confirm: cohort {confirm.cohort!r} needs both cases and controls.")
+            rows = _shared(features, layer.assay.features, f"{place}.screen.confirm")
+            reader = layer.reader()
+            linear = to_linear(layer.blocks().values(raw=True), reader.scale, reader.library)
+            low, high = (row_mean_sd(linear[:, layer.outcome.codes == code])[0][rows] for code in (0, 1))
+            direction = np.where((rows >= 0) & (np.fmax(low, high) >= confirm.min_mean), np.sign(high - low), np.nan)
+        return Eligible(allowed, direction)
+
+    def candidates(self, training: Training) -> Ints:
+        """The features that pass every gate, strongest first. Ties go to the smaller ID."""
+        screen, name = self.screen, self.screen.test_for(training)
+        data = training.matrix.counts if TESTS[name].counts_only else training.matrix.analysis
+        design = Design(training.columns, training.outcome)
+        summary = None if name == "cox" else training.moments()
+        scores = run_test(name, Trial(data, design, screen, self.max_missing, training.seed, summary))
+        strength = scores.ranking()
+        gates = {"tested": ~np.isnan(strength), **self._gates(training, scores)}
+        passing = np.flatnonzero(np.logical_and.reduce(list(gates.values())))
+        if len(passing) > screen.top:
+            cut = np.partition(strength[passing], -screen.top)[-screen.top]
+            passing = passing[strength[passing] >= cut]
+        chosen: Ints = passing[np.argsort(-strength[passing], kind="stable")][: screen.top]
+        if training.findings:
+            left = [len(strength), *np.logical_and.accumulate(list(gates.values())).sum(axis=1), len(chosen)]
+            steps = ["measured", *gates, f"top {screen.top} by {name}"]
+            training.findings.add("gates", pd.DataFrame({"step": steps, "features": left}))
+            training.findings.add("candidates", _describe(training, scores, chosen))
+        return chosen
+
+    def _gates(self, training: Training, scores: Scores) -> dict[str, Bools]:
+        screen, gates = self.screen, {}
+        if screen.max_q is not None:
+            gates[f"q < {screen.max_q:g}"] = significance(scores)[1] < screen.max_q
+        if screen.min_control_mean is not None:
+            above = training.moments("linear").mean[0] > screen.min_control_mean
+            gates[f"control mean > {screen.min_control_mean:g}"] = above
+        if screen.min_fold_change is not None:
+            change = signed_fold_change(*training.moments("linear").mean)
+            gates[f"|fold change| > {screen.min_fold_change:g}"] = abs(change) > screen.min_fold_change
+        if training.eligible.allowed is not None:
+            gates["assayable"] = training.eligible.allowed
+        if training.eligible.direction is not None and screen.confirm:
+            same = directions(training) == training.eligible.direction
+            gates[f"abundant and changed alike in {screen.confirm.cohort}"] = same
+        return gates
+
+
+def directions(training: Training) -> Floats:
+    """+1 where the cases' mean is the higher, on the analysis scale, and otherwise -1."""
+    control, case = training.moments().mean
+    return np.where(case > control, 1.0, -1.0)
+
+
+def _shared(features: pd.Index, others: pd.Index, place: str) -> Ints:
+    rows = match(features, others)
+    if (rows < 0).all():
+        raise InputError(
+            f"{place}: none of its features ({some(others, 3)}) is in the training assay ({some(features, 3)}). "
+            "Use the same IDs, or give the assay aliases."
+        )
+    return rows
+
+
+def _describe(training: Training, scores: Scores, chosen: Ints) -> pd.DataFrame:
+    p, q = significance(scores)
+    columns = {"effect": scores.effect, "statistic": scores.statistic, "p_value": p, "q_value": q}
+    if len(training.outcome.classes) == 2:
+        control, case = training.moments("linear").mean
+        columns.update(control_mean=control, case_mean=case)
+        if training.matrix.scale != "arbitrary":
+            columns["fold_change"] = signed_fold_change(control, case)
+    table = pd.DataFrame({name: values[chosen] for name, values in columns.items()})
+    table.insert(0, "feature", training.matrix.features[chosen])
+    return table

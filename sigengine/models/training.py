@@ -1,0 +1,152 @@
+"""What a learner may see: its training samples, and nothing else."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigengine.arrays import Bools, Floats, Ints, row_medians, stream
+from sigengine.blocks import Blocks, InMemory, Reader
+from sigengine.findings import Findings
+from sigengine.mapper import Mapper, serial
+from sigengine.outcome import Outcome
+from sigengine.scales import to_analysis, to_linear
+from sigengine.splits import assign_folds
+from sigengine.stats import moments
+from sigengine.stats.moments import Moments
+from sigengine.stats.trial import status_of
+
+
+class Matrix:
+    """A training assay in memory, its features in ID order. It pickles as an address: workers read the store."""
+
+    def __init__(self, blocks: Blocks, token: str | None = None) -> None:
+        self._blocks, self._token = blocks, token or uuid.uuid4().hex
+        self.features: pd.Index = blocks.features[blocks.id_order]
+        self.scale, self.library = blocks.reader.scale, blocks.reader.library
+        self.raw: Floats = np.take(blocks.values(raw=True).T, blocks.id_order, axis=1).T
+        self.values = to_analysis(self.raw, self.scale, self.library)
+        self.has_gaps = bool(np.isnan(self.values.sum()))
+        self._linear: Floats | None = None
+        self.analysis = Blocks(Reader(InMemory(self.values), "arbitrary"), self.features)
+        self.counts = Blocks(Reader(InMemory(self.raw), self.scale, self.library), self.features)
+
+    @classmethod
+    def of(cls, values: Floats, features: pd.Index) -> Matrix:
+        return cls(Blocks(Reader(InMemory(values), "arbitrary"), features))
+
+    @property
+    def linear(self) -> Floats:
+        if self._linear is None:
+            self._linear = to_linear(self.raw, self.scale, self.library)
+        return self._linear
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_worker, (_Address(self._token, self._blocks),)
+
+
+@dataclass(frozen=True)
+class _Address:
+    token: str
+    blocks: Blocks = field(compare=False)
+
+
+@lru_cache(maxsize=1)
+def _on_worker(address: _Address) -> Matrix:
+    return Matrix(address.blocks, address.token)
+
+
+@dataclass(frozen=True, eq=False)
+class Eligible:
+    """What outside knowledge allows, for each feature of the matrix."""
+
+    allowed: Bools | None = None
+    direction: Floats | None = None  # the sign that a marker's change must have
+
+
+@dataclass(eq=False)
+class Training:
+    matrix: Matrix
+    columns: Ints
+    outcome: Outcome
+    subjects: Ints
+    seed: int
+    key: tuple[int, ...] = ()  # permutation, repeat and fold: what makes this fit's random streams its own
+    eligible: Eligible = Eligible()
+    findings: Findings | None = None  # given to the final fit only, for its tables
+    mapper: Mapper = serial
+    _summaries: dict[str, Moments] = field(default_factory=dict)
+    _pool: Callable[[str], Floats] | None = None
+
+    def rng(self, stage: str) -> np.random.Generator:
+        return stream(self.seed, stage, *self.key)
+
+    def values(self, features: Ints | None = None) -> Floats:
+        """Features x samples, on the analysis scale."""
+        if features is None:
+            return self.matrix.values[:, self.columns]
+        return np.take(self.matrix.values[features], self.columns, axis=1)
+
+    def filled(self, features: Ints) -> Floats:
+        """The same, with each gap filled by its feature's median, whatever the sample's label."""
+        values = self.values(features)
+        return fill_gaps(values, row_medians(values)) if self.matrix.has_gaps else values
+
+    def moments(self, of: str = "values") -> Moments:
+        """By class, of the matrix's ``values`` or of its ``linear`` ones."""
+        if of not in self._summaries:
+            stacked = self._pool(of) if self._pool else self._summarise(of, self.outcome.codes, 1)[:, 0]
+            self._summaries[of] = Moments(*stacked)
+        return self._summaries[of]
+
+    def _summarise(self, of: str, cell: Ints, parts: int) -> Floats:
+        classes = len(self.outcome.classes)
+        stacked = moments.summarise(getattr(self.matrix, of), self.columns, cell, parts * classes)
+        return stacked.reshape(3, parts, classes, -1)
+
+    def usable(self, max_missing: float) -> Ints:
+        """Features that vary here, and are missing seldom enough."""
+        return np.flatnonzero(status_of(self.moments(), len(self.columns), max_missing) == 0)
+
+    def complete(self, features: Ints) -> Training:
+        """These samples on a matrix of just those features, with gaps filled."""
+        matrix = Matrix.of(self.filled(features), self.matrix.features[features])
+        return Training(matrix, np.arange(len(self.columns)), self.outcome, self.subjects, self.seed, self.key)
+
+    def split(self, folds: int) -> Iterator[tuple[Training, Ints]]:
+        """Each fold's training part, and the positions that it holds out. Nothing, if no split exists.
+
+        One pass sums every fold and class. A part's moments then pool the other folds' sums.
+        """
+        fold = assign_folds(self.outcome.codes, self.subjects, folds, self.rng("folds"))
+        count, cells = int(fold.max()) + 1, {}
+
+        def pool(of: str, left_out: int) -> Floats:
+            if of not in cells:
+                cells[of] = self._summarise(of, fold * len(self.outcome.classes) + self.outcome.codes, count)
+            return moments.pool_except(cells[of], left_out)
+
+        for number in range(count if count > 1 else 0):
+            kept = np.flatnonzero(fold != number)
+            part = replace(
+                self,
+                columns=self.columns[kept],
+                outcome=self.outcome.take(kept),
+                subjects=self.subjects[kept],
+                key=(*self.key, number),
+                findings=None,
+                mapper=serial,
+                _summaries={},
+                _pool=lambda of, number=number: pool(of, number),  # type: ignore[misc]
+            )
+            yield part, np.flatnonzero(fold == number)
+
+
+def fill_gaps(values: Floats, fill: Floats) -> Floats:
+    return np.where(np.isnan(values), fill[:, None], values)

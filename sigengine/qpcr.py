@@ -1,0 +1,231 @@
+"""qPCR: from wells to normalised log2 levels, with ΔΔCq and primer checks.
+
+A sample's levels depend only on its own wells and its run's calibrator, never on other samples.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from sigengine.arrays import Floats, row_mean_sd
+from sigengine.errors import InputError, some
+from sigengine.ids import match
+from sigengine.options import Options, Text, Texts
+from sigengine.outcome import column_of, is_one_of
+
+Efficiency = Annotated[float, Field(gt=1, le=2.5)]
+UNDETECTED = ("undetermined", "undetected", "undet", "not detected", "no ct", "no cq", "no amp", "nd", "n.d.", "-")
+BLANK = ("", "na", "n/a", "#n/a", "nan", "null")
+_HEADINGS = {
+    "sample": ("sample", "samplename", "sampleid"),
+    "target": ("target", "targetname", "gene", "genename", "detector", "detectorname", "assay", "feature", "mirna"),
+    "cq": ("cq", "ct", "cт", "cp", "crt", "cqvalue", "ctvalue"),  # noqa: RUF001 - instruments write a Cyrillic letter
+    "run": ("run", "plate"),
+    "task": ("task", "content"),
+    "omit": ("omit",),
+    "input": ("input", "inputng", "ng", "quantity"),
+    "dimer": ("dimer",),
+}
+
+
+class QpcrOptions(Options):
+    references: Texts = ()
+    spike_in: Text | None = None
+    global_mean: bool | Texts = False  # true: over every target; a list: over those
+    reference_mean: Literal["arithmetic", "geometric"] = "arithmetic"
+    efficiency: Efficiency = 2.0
+    efficiencies: dict[str, Efficiency] = Field(default_factory=dict)
+    calibrator: Text | None = None
+    calibrator_amount: float = Field(10, gt=0)
+    last_cycle: float = Field(40, gt=0, le=60)
+    blank: Literal["undetected", "missing"] = "undetected"  # what an empty or NA well means
+    columns: dict[Literal["sample", "target", "cq", "run"], str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_normaliser(self) -> Self:
+        if sum(map(bool, (self.references, self.spike_in, self.global_mean))) > 1:
+            raise ValueError("give only one of references, spike_in and global_mean.")
+        return self
+
+    @property
+    def reference_genes(self) -> tuple[str, ...]:
+        return (self.spike_in,) if self.spike_in else self.references
+
+    @property
+    def normaliser(self) -> str:
+        if self.reference_genes:
+            return ", ".join(sorted(gene.upper() for gene in self.reference_genes))
+        return "the global mean" if self.global_mean else "nothing"
+
+
+def find_columns(headings: Iterable[object], named: dict[str, str]) -> dict[str, str]:
+    """The heading that plays each part in a long table."""
+
+    def bare(heading: object) -> str:
+        return re.sub(r"[\W_]", "", str(heading).casefold())
+
+    present = {bare(heading): str(heading) for heading in reversed(list(headings))}
+    usual = {**_HEADINGS, **{part: (bare(heading),) for part, heading in named.items()}}
+    found = {part: [present[name] for name in names if name in present] for part, names in usual.items()}
+    return {part: names[0] for part, names in found.items() if names}
+
+
+def is_long(headings: Iterable[object], options: QpcrOptions) -> bool:
+    return {"sample", "target", "cq"} <= find_columns(headings, dict(options.columns)).keys()
+
+
+def wells_of(table: pd.DataFrame, options: QpcrOptions, place: str) -> pd.DataFrame:
+    """Sample, target, run and Cq of each well, from a long table or a wide one (targets x samples).
+
+    Repeated rows or columns of a wide table are replicates. An undetected well takes the last cycle.
+    """
+    if is_long(table.columns, options):
+        found = find_columns(table.columns, dict(options.columns))
+        if absent := [name for part, name in options.columns.items() if part not in found]:
+            raise InputError(f"{place} has no column {some(absent)}. Correct qpcr.columns.")
+        wells = pd.DataFrame({part: column_of(table.rename(columns=str), name, place) for part, name in found.items()})
+        used = (wells["sample"] != "") & (wells["target"] != "") & ~is_one_of(wells["sample"], ("NTC",))
+        for part, words in (("task", ("NTC", "NRT", "Neg Ctrl", "Standard", "Std")), ("omit", ("true", "yes"))):
+            used &= ~is_one_of(wells[part], words) if part in wells else True
+        wells = wells[used]
+    else:
+        pairs = {"target": np.repeat(table.index, table.shape[1]), "sample": np.tile(table.columns, len(table))}
+        long = pd.DataFrame({**pairs, "cq": table.to_numpy().ravel()})
+        wells = pd.DataFrame({part: column_of(long, part, place) for part in long})
+    if wells.empty:
+        raise InputError(f"{place} has no well with both a sample and a target. Name them in the export.")
+    cq = _cycles(wells, options.blank, place)
+    run = wells["run"] if "run" in wells else ""
+    result = wells[["sample", "target"]].assign(run=run, cq=np.minimum(cq, options.last_cycle))
+    return result.dropna().sort_values(["sample", "target", "run", "cq"], ignore_index=True)
+
+
+def _cycles(wells: pd.DataFrame, blank: str, place: str) -> Floats:
+    """Cq as numbers, with infinity for an undetected well."""
+    text = wells["cq"]
+    cq = np.array(pd.to_numeric(text.str.replace(",", "."), errors="coerce"), float)
+    undetected, empty = is_one_of(text, UNDETECTED) | text.str.match(r">\s*\d").to_numpy(), is_one_of(text, BLANK)
+    if (bad := ~undetected & ~empty & ~((cq > 0) & (cq <= 60))).any():
+        well = wells[bad].iloc[0]
+        sample = f" in sample {well['sample']!r}" if "sample" in well else ""
+        raise InputError(
+            f"{place}: target {well['target']!r} has {well['cq']!r}{sample}, which is no Cq. "
+            "Give a cycle between 0 and 60, or Undetermined. If these are not Cq values, declare another scale."
+        )
+    cq[undetected | (empty & (blank == "undetected"))] = np.inf
+    return cq
+
+
+@dataclass(frozen=True)
+class Levels:
+    raw: pd.DataFrame  # log2 quantity, targets x samples
+    normalised: pd.DataFrame  # all NaN for a sample whose reference failed
+    checks: pd.DataFrame  # one row for each sample
+
+
+def normalise(wells: pd.DataFrame, options: QpcrOptions, place: str) -> Levels:
+    targets = pd.Index(wells["target"].unique(), dtype=str)
+    named = _find(tuple(options.efficiencies), targets, "efficiencies", place, required=False)
+    own = {target: value for target, value in zip(named, options.efficiencies.values(), strict=True) if target}
+    efficiency = wells["target"].map(own).astype(float).fillna(options.efficiency)
+    wells = wells.assign(detected=wells["cq"] < options.last_cycle)
+    if options.calibrator:
+        quantity = options.calibrator_amount * efficiency ** (_calibrator_cq(wells, options, place) - wells["cq"])
+    else:
+        quantity = efficiency ** (options.last_cycle - wells["cq"])
+    wells = wells.assign(quantity=quantity)[~is_one_of(wells["sample"], (options.calibrator or "",))]
+    pooled = wells.groupby(["target", "sample"]).agg(quantity=("quantity", "mean"), detected=("detected", "any"))
+    raw = np.log2(pooled["quantity"].unstack())
+    detected = pooled["detected"].unstack(fill_value=False)
+
+    baseline, reference_cq = np.zeros(raw.shape[1]), pd.Series(np.nan, raw.columns)
+    if options.reference_genes:
+        genes = sorted(_find(options.reference_genes, raw.index, "reference", place))
+        levels = np.ascontiguousarray(raw.loc[genes].where(detected.loc[genes]).to_numpy().T)
+        arithmetic = options.reference_mean == "arithmetic" and len(genes) > 1
+        baseline = np.log2(np.exp2(levels).mean(axis=1)) if arithmetic else levels.mean(axis=1)
+        reference_cq = wells[wells["target"].isin(genes)].groupby("sample")["cq"].mean().reindex(raw.columns)
+    elif options.global_mean:
+        over = raw.index if options.global_mean is True else _find(options.global_mean, raw.index, "global mean", place)
+        genes = sorted(over)
+        baseline = row_mean_sd(np.ascontiguousarray(raw.loc[genes].where(detected.loc[genes]).to_numpy().T))[0]
+    counts = wells.groupby("sample")["detected"].agg(wells="size", undetected=lambda seen: (~seen).sum())
+    checks = counts.assign(reference_cq=reference_cq, reference_failed=np.isnan(baseline)).reset_index()
+    normalised = raw - baseline
+    if len(options.reference_genes) == 1:
+        normalised = normalised.drop(genes)  # it is zero in every sample
+    return Levels(raw, normalised, checks)
+
+
+def _find(wanted: tuple[str, ...], targets: pd.Index, what: str, place: str, required: bool = True) -> list[str]:
+    rows = match(wanted, targets)
+    if required and (rows < 0).any():
+        raise InputError(
+            f"{place} lacks the {what} target {some(np.array(wanted)[rows < 0])}. "
+            f"It has {some(targets)}. Include those wells, or correct the qpcr settings."
+        )
+    return [targets[row] if row >= 0 else "" for row in rows]
+
+
+def _calibrator_cq(wells: pd.DataFrame, options: QpcrOptions, place: str) -> pd.Series:
+    own = wells[is_one_of(wells["sample"], (options.calibrator or "",)) & wells["detected"]]
+    mean = wells.join(own.groupby(["run", "target"])["cq"].mean().rename("mean"), on=["run", "target"])["mean"]
+    if mean.isna().any():
+        well = wells[mean.isna()].iloc[0]
+        run = f" in run {well['run']!r}" if well["run"] else ""
+        raise InputError(
+            f"{place}: the calibrator {options.calibrator!r} has no detected well for {well['target']!r}{run}. "
+            "Each run needs one for every target. Add it, or remove that target."
+        )
+    return mean
+
+
+def primer_checks(table: pd.DataFrame, place: str) -> pd.DataFrame:
+    """Judge each primer from a dilution series: target, input (ng; 0 for the blank), cq and, optionally, dimer."""
+    found = find_columns(table.columns, {})
+    if absent := {"target", "input", "cq"} - found.keys():
+        raise InputError(f"{place} has no column {some(sorted(absent))}. A dilution series has target, input and cq.")
+    wells = pd.DataFrame({part: column_of(table, name, place) for part, name in found.items()})
+    amount = pd.to_numeric(wells["input"].str.replace(",", "."), errors="coerce")
+    if not (amount >= 0).all():
+        raise InputError(f"{place}: input holds {some(wells['input'][~(amount >= 0)])}. Give ng, or 0 for the blank.")
+    dimer = is_one_of(wells["dimer"], ("true", "yes", "1")) if "dimer" in wells else False
+    wells = wells.assign(cq=_cycles(wells, "undetected", place), input=amount, dimer=dimer)
+    rows = []
+    for target, own in wells.groupby("target"):
+        series, blank = own[(own["input"] > 0) & np.isfinite(own["cq"])], own.loc[own["input"] == 0, "cq"].min()
+        slope, intercept = np.nan, np.nan
+        if series["input"].nunique() > 1:
+            slope, intercept = np.polyfit(np.log10(series["input"]), series["cq"], 1)
+        with np.errstate(over="ignore", divide="ignore"):
+            efficiency = np.power(10.0, -1 / np.float64(slope))
+        faults = {
+            "Cq at 10 ng is not below 30": not slope + intercept < 30,
+            "efficiency is not above 1.75": not efficiency > 1.75,
+            "dimer with template": own.loc[own["input"] > 0, "dimer"].any(),
+            "the blank amplifies before cycle 40": blank < 40,
+        }
+        reason = "; ".join(fault for fault, present in faults.items() if present)
+        rows.append((target, slope + intercept, slope, efficiency, not reason, reason))
+    return pd.DataFrame(rows, columns=["feature", "cq_at_10_ng", "slope", "efficiency", "accepted", "reason"])
+
+
+def relative_levels(levels: pd.DataFrame, control_levels: Floats) -> pd.DataFrame:
+    """ΔCq, ΔΔCq against the controls' mean, and the relative level 2^-ΔΔCq, for each target and sample."""
+    above = levels.to_numpy() - row_mean_sd(control_levels)[0][:, None]
+    return pd.DataFrame(
+        {
+            "feature": np.repeat(levels.index, levels.shape[1]),
+            "sample": np.tile(levels.columns, len(levels)),
+            "delta_cq": -levels.to_numpy().ravel(),
+            "delta_delta_cq": -above.ravel(),
+            "relative_level": np.exp2(above).ravel(),
+        }
+    )

@@ -1,0 +1,110 @@
+"""The study: one frozen description behind TOML, ``--set``, Python and Prefect. Where it runs is no part of it."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from sigengine.agreement import AgreementSpec
+from sigengine.cohort import CohortSpec
+from sigengine.enrichment import EnrichmentOptions
+from sigengine.errors import some, suggestion
+from sigengine.models.fixed import Fixed
+from sigengine.models.registry import ModelSpec
+from sigengine.options import Name, Options, Texts, checking
+from sigengine.outcome import OutcomeSpec
+from sigengine.stats.compare import ComparisonOptions
+from sigengine.stats.count_study import CountStudyOptions
+from sigengine.validation.crossval import ValidationOptions
+
+
+class CompareSpec(ComparisonOptions):
+    cohort: str | None = None
+    assay: Texts = ()  # by default, each in turn
+    by: str | None = None  # a column of the feature table: each class of features is analysed apart
+    covariates: Texts = ()
+    factors: Texts = ()  # covariates that are categories though written as numbers
+    use_batch: bool = True
+
+
+class Study(Options):
+    """Build it from the keys of a study file. Any data path may be a DataFrame instead."""
+
+    name: Name
+    seed: int = Field(0, ge=0)
+    cohorts: dict[Name, CohortSpec] = Field(min_length=1)
+    outcome: OutcomeSpec | None = None
+    compare: CompareSpec | None = None
+    count_study: CountStudyOptions | None = None
+    enrichment: EnrichmentOptions | None = None
+    models: dict[Name, ModelSpec] = Field(default_factory=dict)
+    agreement: dict[Name, AgreementSpec] = Field(default_factory=dict)
+    validation: ValidationOptions = Field(default_factory=ValidationOptions)
+
+    def __init__(self, /, **keys: Any) -> None:
+        with checking("study"):
+            super().__init__(**keys)
+
+    def outcome_of(self, cohort: str) -> OutcomeSpec | None:
+        return self.cohorts[cohort].outcome or self.outcome
+
+    def with_role(self, *roles: str) -> list[str]:
+        return [name for name, cohort in self.cohorts.items() if cohort.role in roles]
+
+    def training_cohort(self, named: str | None) -> str:
+        return named or self.with_role("training")[0]
+
+    def applied_to(self, model: str) -> list[str]:
+        """The cohorts that are external to a model. To a fixed signature, the training cohorts are too."""
+        spec = self.models[model]
+        if spec.validate_on is not None:
+            return list(dict.fromkeys(spec.validate_on))
+        return self.with_role("training") * isinstance(spec, Fixed) + self.with_role("validation")
+
+    @property
+    def comparison(self) -> CompareSpec | None:
+        """The count study brings a comparison with it."""
+        return self.compare or (CompareSpec() if self.count_study else None)
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        for name, cohort in self.cohorts.items():
+            if cohort.adapt and cohort.adapt.on:
+                self._check_cohort(
+                    f"cohorts.{name}.adapt.on", cohort.adapt.on, tuple(c.role for c in self.cohorts.values())
+                )
+            if cohort.outcome and cohort.outcome.cluster and cohort.role != "training":
+                raise ValueError(f"cohorts.{name}.outcome: only a training cohort takes its labels from clustering.")
+            if cohort.adapt and not any(name in self.applied_to(model) for model in self.models):
+                raise ValueError(
+                    f'cohorts.{name}.adapt: no model is applied to this cohort. Give it role = "validation".'
+                )
+        for name, model in self.models.items():
+            for other in model.validate_on or ():
+                roles = ("validation", "training") if isinstance(model, Fixed) else ("validation",)
+                self._check_cohort(f"models.{name}.validate_on", other, roles)
+            if isinstance(model, Fixed) and not self.applied_to(name):
+                raise ValueError(f'models.{name}: there is no cohort to apply it to. Give one role = "validation".')
+            if not isinstance(model, Fixed):
+                self._check_training(f"models.{name}.train_on", model.train_on, ("training",))
+                for other in model.references():
+                    self._check_cohort(f"models.{name}", other, ("reference", "tuning"))
+        if compare := self.comparison:
+            self._check_training("compare.cohort", compare.cohort, tuple(c.role for c in self.cohorts.values()))
+        return self
+
+    def _check_training(self, key: str, named: str | None, roles: tuple[str, ...]) -> None:
+        if named:
+            self._check_cohort(key, named, roles)
+        elif len(training := self.with_role("training")) != 1:
+            remedy = f"Set it to one of {some(training)}." if training else 'Give a cohort role = "training".'
+            raise ValueError(f"{key}: there are {len(training)} training cohorts. {remedy}")
+        if self.outcome_of(self.training_cohort(named)) is None:
+            raise ValueError(f"{key.rsplit('.', 1)[0]} needs an outcome. Add an [outcome] table.")
+
+    def _check_cohort(self, key: str, name: str, roles: tuple[str, ...]) -> None:
+        if name not in self.cohorts:
+            raise ValueError(f"{key}: there is no cohort {name!r}. {suggestion(name, self.cohorts)}")
+        if self.cohorts[name].role not in roles:
+            raise ValueError(f"{key}: cohort {name!r} has the role {self.cohorts[name].role!r}. Give it {roles[0]!r}.")

@@ -1,0 +1,1 @@
+"""One cross-validation, one permutation test and one external evaluation, for every learner."""

@@ -1,0 +1,181 @@
+"""One learner on its training cohort: the final fit, cross-validation, the permutation test and the verdict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigengine import metrics
+from sigengine.arrays import Floats, stream
+from sigengine.cohort import Cohort, Layer
+from sigengine.errors import InputError, some
+from sigengine.findings import Findings
+from sigengine.ids import match
+from sigengine.mapper import Mapper
+from sigengine.models.freeze import freeze
+from sigengine.models.learner import Learner
+from sigengine.models.model import Model
+from sigengine.models.training import Matrix, Training
+from sigengine.outcome import require_classes
+from sigengine.splits import Shuffler, assign_folds
+from sigengine.validation import crossval
+from sigengine.validation.confounding import check_batch
+from sigengine.validation.crossval import FEWEST_SHUFFLES, CrossValidation, ValidationOptions
+from sigengine.validation.performance import Scored, strata_of
+
+SIGNAL, NO_SIGNAL = "signal found", "no signal found"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A learner, checked against its data and ready to fit."""
+
+    name: str
+    learner: Learner
+    whole: Layer  # with its unlabelled samples
+    layer: Layer
+    training: Training
+
+
+def plan(
+    name: str,
+    learner: Learner,
+    whole: Layer,
+    cohorts: dict[str, Cohort],
+    external: list[str],
+    options: ValidationOptions,
+    seed: int,
+    matrices: dict[object, Matrix],
+) -> Plan:
+    """``matrices`` lets models share one copy of an assay."""
+    place, layer = f"models.{name}", whole.labelled()
+    require_classes(layer.outcome, f"Cohort {layer.cohort!r}")
+    check_batch(layer)
+    strata_of(layer, options.strata)
+    if not assign_folds(layer.outcome.codes, layer.subject_codes, options.folds, stream(seed, "folds", 0, 0)).any():
+        subjects = pd.Series(layer.subjects).groupby(layer.outcome.codes).nunique()
+        merged = " Near-identical samples count as one subject, unless merge_identical = false."
+        raise InputError(
+            f"{place}: cross-validation needs two subjects of every class, but "
+            f"{layer.outcome.classes[subjects.argmin()]!r} has {subjects.min()}. Add samples, or exclude that class."
+            + (merged if not layer.subjects.is_unique else "")
+        )
+    key = layer.cohort, layer.name, tuple(external) if learner.shared_features else ()
+    if key not in matrices:
+        blocks = layer.blocks()
+        matrices[key] = Matrix(
+            blocks.subset(_shared(layer, [cohorts[name] for name in external], place))
+            if learner.shared_features
+            else blocks
+        )
+    matrix = matrices[key]
+    training = Training(matrix, np.arange(len(layer.samples)), layer.outcome, layer.subject_codes, seed)
+    learner.check(training, place)
+    training.eligible = learner.eligible(matrix.features, layer.name, cohorts, place)
+    return Plan(name, learner, whole, layer, training)
+
+
+def _shared(layer: Layer, cohorts: list[Cohort], place: str) -> np.ndarray:
+    shared = np.ones(len(layer.assay.features), bool)
+    for cohort in cohorts:
+        theirs = cohort.counterpart(layer.name, place).assay.features
+        shared &= match(layer.assay.features, theirs) >= 0
+        if not shared.any():
+            raise InputError(
+                f"{place}: no training feature ({some(layer.assay.features, 3)}) is shared with cohort "
+                f"{cohort.name!r} ({some(theirs, 3)}) and the rest. Give an assay aliases, or strip_versions."
+            )
+    return shared
+
+
+def final_fit(job: Plan, mapper: Mapper) -> tuple[Model, Findings]:
+    found = Findings()
+    training = replace(job.training, findings=found, mapper=mapper)
+    fitted = job.learner.fit(training)
+    if gaps := int(np.isnan(training.values(fitted.features)).sum()):
+        how = "filled with training medians" if fitted.rule.fills_gaps else "skipped"
+        found.notes.append(f"{gaps:,} missing training values of its features were {how}.")
+    if job.learner.shared_features:
+        found.notes.append(f"Trained on the {len(training.matrix.features):,} features that all cohorts share.")
+    return freeze(job.name, fitted, training, job.whole), found
+
+
+def validate(
+    job: Plan, model: Model, options: ValidationOptions, agreement: bool, mapper: Mapper
+) -> tuple[Scored, Findings]:
+    """The out-of-fold predictions, with the tables of stability and of the permutation test."""
+    found, layer, label = Findings(), job.layer, f"{job.name}: "
+    result = crossval.cross_validate(job.learner, job.training, options, mapper, label)
+    names = job.training.matrix.features[list(result.stability)]
+    selection = pd.DataFrame({"feature": names, "stability": list(result.stability.values())})
+    found.add("selection", selection.sort_values(["stability", "feature"], ascending=[False, True]))
+    if (folds := int(result.folds.max(axis=1).min()) + 1) < options.folds:
+        found.notes.append(f"{folds} folds were used, not {options.folds}, so that each holds every class.")
+    if result.empty_fits:
+        found.notes.append(f"{result.empty_fits} of {result.fits} folds selected no feature, and predicted a constant.")
+    found.facts = {"folds": folds, "repeats": options.repeats, "fits": result.fits + 1}
+    found.facts.update(_verdict(job, result, options, agreement, mapper, found))
+    if not model.features:
+        found.facts.update(verdict=NO_SIGNAL, reason="no feature qualified on the whole training cohort")
+    scored = Scored(
+        job.name, "cross-validated", layer, layer.outcome.classes, result.calls, result.scores, result.folds
+    )
+    return scored, found
+
+
+def _verdict(
+    job: Plan, result: CrossValidation, options: ValidationOptions, agreement: bool, mapper: Mapper, found: Findings
+) -> dict[str, Any]:
+    layer, learner = job.layer, job.learner
+    count = (
+        learner.permutations if learner.permutations is not None else 0 if learner.comparator else options.permutations
+    )
+    if agreement:
+        return {
+            "verdict": "agreement only",
+            "reason": "labels clustered from the same data look learnable even in noise",
+        }
+    if not count:
+        return {"verdict": "not tested", "reason": "no permutations were run"}
+    within = [column for column in (layer.batch, strata_of(layer, options.strata)) if column is not None]
+    levels = pd.MultiIndex.from_arrays(within).factorize(sort=True)[0] if within else np.zeros(len(layer.samples), int)
+    shuffler = Shuffler(layer.outcome.codes, layer.subject_codes, levels)
+    if shuffler.distinct < FEWEST_SHUFFLES:
+        return {
+            "verdict": "cannot be tested",
+            "reason": f"the design allows only {shuffler.distinct} distinct shuffles",
+        }
+    classes = len(layer.outcome.classes)
+    observed = metrics.headline_value(layer.outcome.codes, result.calls[0], classes)
+    null = crossval.null_distribution(learner, job.training, options.folds, shuffler, count, mapper, f"{job.name}: ")
+    p, conditions = crossval.p_value(observed, null), _conditions(shuffler, within)
+    row = {
+        "metric": metrics.headline(classes),
+        "observed": observed,
+        "p_value": p,
+        "n": count,
+        "null_mean": null.mean(),
+    }
+    found.add("permutations", pd.DataFrame([{**row, "shuffled": conditions}]))
+    found.add("null", pd.DataFrame({"permutation": np.arange(1, count + 1), "value": null}))
+    reason = f"permutation p = {p:.3g}" + (f"; {count} permutations cannot reach 0.05" if count < 19 else "")
+    fits = found.facts["fits"] + count * found.facts["folds"]
+    return {"verdict": SIGNAL if p <= 0.05 else NO_SIGNAL, "reason": reason, "fits": fits}
+
+
+def _conditions(shuffler: Shuffler, within: list[pd.Series]) -> str:
+    text = "between subjects"
+    if shuffler.mixed_subjects:
+        text = f"within each of the {shuffler.mixed_subjects:,} subjects with several labels, and between the others"
+    return text + (f", only within levels of {' and '.join(str(column.name) for column in within)}" if within else "")
+
+
+def signature_table(model: Model, selection: pd.DataFrame | None) -> pd.DataFrame:
+    stability: Floats | float = np.nan
+    if selection is not None:
+        stability = selection.set_index("feature")["stability"].reindex(list(model.features), fill_value=0.0).to_numpy()
+    columns = {"feature": pd.array(list(model.features), dtype=str), "stability": stability}
+    return pd.DataFrame({**columns, **model.rule.signature(model.classes)})

@@ -1,0 +1,104 @@
+"""Repeated cross-validation and the permutation test. Both rerun the learner's whole fit in every fold."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from sigengine.arrays import Floats, Ints, row_medians, stream
+from sigengine.mapper import Mapper, serial
+from sigengine.metrics import headline_value
+from sigengine.models.learner import Learner
+from sigengine.models.training import Training
+from sigengine.options import Options
+from sigengine.splits import Shuffler
+
+FEWEST_SHUFFLES = 40  # with fewer, a two-sided design cannot reach p = 0.05
+
+
+class ValidationOptions(Options):
+    folds: int = Field(5, ge=2)
+    repeats: int = Field(10, ge=1, le=1000)
+    permutations: int = Field(199, ge=0, le=1_000_000)
+    strata: str | None = None
+
+
+class Repeat(NamedTuple):
+    """One pass over the folds: each sample's out-of-fold prediction, and each fold's features."""
+
+    fold: Ints
+    calls: Ints
+    scores: Floats
+    selected: list[Ints]
+
+
+def one_repeat(learner: Learner, training: Training, folds: int) -> Repeat:
+    n = len(training.columns)
+    result = Repeat(np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n), [])
+    for number, (part, held_out) in enumerate(training.split(folds)):
+        fitted = learner.fit(part)
+        values = np.take(training.matrix.values[fitted.features], training.columns[held_out], axis=1)
+        fill = row_medians(part.values(fitted.features)) if training.matrix.has_gaps else None
+        result.calls[held_out], result.scores[held_out], _ = fitted.rule.score(values, fill)
+        result.fold[held_out] = number
+        result.selected.append(fitted.features)
+    return result
+
+
+def _repeat(learner: Learner, training: Training, folds: int, repeat: int) -> Repeat:
+    return one_repeat(learner, replace(training, key=(0, repeat)), folds)
+
+
+def _permuted(learner: Learner, training: Training, folds: int, shuffler: Shuffler, number: int) -> float:
+    outcome = training.outcome.take(shuffler.draw(stream(training.seed, "permutation", number)))
+    result = one_repeat(learner, replace(training, outcome=outcome, key=(number, 0), _summaries={}), folds)
+    return headline_value(outcome.codes, result.calls, len(outcome.classes))
+
+
+def _for_workers(training: Training) -> Training:
+    return replace(training, findings=None, mapper=serial, _summaries={})
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    folds: Ints  # each is repeats x samples
+    calls: Ints
+    scores: Floats
+    stability: dict[int, float]  # the share of folds that selected each feature
+    fits: int
+    empty_fits: int
+
+
+def cross_validate(
+    learner: Learner, training: Training, options: ValidationOptions, mapper: Mapper = serial, label: str = ""
+) -> CrossValidation:
+    work = partial(_repeat, learner, _for_workers(training), options.folds)
+    folds, calls, scores, selected = zip(*mapper(work, range(options.repeats), f"{label}cross-validation"), strict=True)
+    fits = [features for repeat in selected for features in repeat]
+    chosen = Counter(np.concatenate(fits).tolist())
+    stability = {feature: count / len(fits) for feature, count in chosen.items()}
+    empty = sum(not len(features) for features in fits)
+    return CrossValidation(np.array(folds), np.array(calls), np.array(scores), stability, len(fits), empty)
+
+
+def null_distribution(
+    learner: Learner,
+    training: Training,
+    folds: int,
+    shuffler: Shuffler,
+    count: int,
+    mapper: Mapper = serial,
+    label: str = "",
+) -> Floats:
+    """The headline figure of one repeat under each shuffle, with the folds rebuilt."""
+    work = partial(_permuted, learner, _for_workers(training), folds, shuffler)
+    return np.array(list(mapper(work, range(1, count + 1), f"{label}permutations")))
+
+
+def p_value(observed: float, null: Floats) -> float:
+    return (int(np.count_nonzero(null >= observed - 1e-12)) + 1) / (len(null) + 1)

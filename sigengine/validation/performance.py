@@ -1,0 +1,186 @@
+"""Predictions to tables: performance with intervals, confusion counts and the predictions themselves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from sigengine import metrics
+from sigengine.arrays import Floats, Ints, stream
+from sigengine.cohort import Layer
+from sigengine.findings import Findings
+from sigengine.metrics import UNSCORED
+from sigengine.models.model import NO_CALL_TEXT, call_names
+from sigengine.outcome import column_of
+
+Estimate = Literal["cross-validated", "external", "apparent"]
+BOOTSTRAP_DRAWS = 1000
+_AS_AGREEMENT = {"accuracy": "agreement", "balanced_accuracy": "balanced_agreement", "call_rate": "call_rate"}
+Row = tuple[str, float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A model's predictions for one cohort. The arrays are repeats x samples."""
+
+    model: str
+    estimate: Estimate
+    layer: Layer
+    names: tuple[str, ...]  # what call codes mean: the cohort's classes, then any more that the model has
+    calls: Ints
+    scores: Floats
+    folds: Ints | None = None
+    details: pd.DataFrame | None = None
+
+    def take(self, rows: Ints) -> Scored:
+        return replace(
+            self,
+            layer=self.layer.take(rows),
+            calls=self.calls[:, rows],
+            scores=self.scores[:, rows],
+            folds=None if self.folds is None else self.folds[:, rows],
+            details=None if self.details is None else self.details.iloc[rows],
+        )
+
+    def judged(self) -> Scored:
+        """The samples that have both an outcome and a prediction."""
+        return self.take(np.flatnonzero((self.layer.outcome.codes >= 0) & (self.calls != UNSCORED).any(axis=0)))
+
+    @property
+    def keys(self) -> dict[str, str]:
+        return {"model": self.model, "estimate": self.estimate, "cohort": self.layer.cohort}
+
+
+def strata_of(layer: Layer, column: str | None) -> pd.Series | None:
+    return None if column is None else column_of(layer.table, column, f"the sample table of cohort {layer.cohort!r}")
+
+
+def by_stratum(scored: Scored, strata: str | None) -> list[tuple[str | None, Scored]]:
+    """The whole, then each stratum, if the cohort has that column."""
+    parts: list[tuple[str | None, Scored]] = [(None, scored)]
+    if strata and strata.casefold() in scored.layer.table.columns.str.casefold():
+        text = strata_of(scored.layer, strata)
+        assert text is not None
+        parts += [(name, scored.take(np.flatnonzero(text == name))) for name in sorted(set(text) - {"", "NA"})]
+    return parts
+
+
+def tabulate(
+    scored: Scored, strata: str | None, seed: int, agreement: bool = False, low_responds: bool = False
+) -> Findings:
+    """With ``agreement``, the labels came from clustering, and no figure is called accuracy."""
+    found, judged = Findings(), scored.judged()
+    found.add("predictions", _predictions(scored), **scored.keys)
+    if not len(judged.layer.samples):
+        return found
+    for stratum, part in by_stratum(judged, strata):
+        rows = (_class_figures(part, seed) if part.layer.outcome.classes else []) + _rank_figures(part, low_responds)
+        table = pd.DataFrame(rows, columns=["metric", "value", "low", "high"]).dropna(subset="value")
+        if agreement:
+            table = table.assign(metric=table["metric"].map(_AS_AGREEMENT)).dropna(subset="metric")
+        found.add("performance", table.assign(n=len(part.layer.samples)), **scored.keys, stratum=stratum)
+    if judged.layer.outcome.classes:
+        found.add("confusion", _confusion(judged), **scored.keys)
+    return found
+
+
+def _class_figures(scored: Scored, seed: int) -> list[Row]:
+    truth, classes = scored.layer.outcome.codes, len(scored.layer.outcome.classes)
+    subjects, folds = scored.layer.subject_codes, 0 * scored.calls if scored.folds is None else scored.folds
+    scores = scored.scores if len(scored.names) == 2 else scored.scores * np.nan  # otherwise they rank no class
+    count, draws = subjects.max() + 1, 0 if scored.estimate == "apparent" else BOOTSTRAP_DRAWS
+    weights = np.ones((count, draws + 1))
+    rng = stream(seed, "bootstrap")
+    for draw in range(1, draws + 1, 100):
+        picks = rng.integers(count, size=(100, count)) * 100 + np.arange(100)[:, None]
+        weights[:, draw : draw + 100] = np.bincount(picks.ravel(), minlength=count * 100).reshape(count, 100)
+    figures = metrics.weighted_figures(
+        truth, scored.calls, np.ascontiguousarray(scores), folds, classes, weights[subjects]
+    )
+    intervals = {}
+    for name, values in figures.items():
+        defined = values[1:][~np.isnan(values[1:])]
+        intervals[name] = tuple(np.quantile(defined, [0.025, 0.975])) if len(defined) else (np.nan, np.nan)
+    if draws:
+        independent = scored.estimate == "external" and count == len(truth)
+        for name, interval in _wilson_intervals(scored, figures).items():
+            # A bootstrap sees no doubt in a perfect score, so Wilson's interval stands in for it there too.
+            if independent or intervals[name][0] == intervals[name][1]:
+                intervals[name] = interval
+        if "auc" in intervals and (independent or intervals["auc"][0] == intervals["auc"][1]):
+            intervals["auc"] = metrics.auc_interval(scores[0], truth == 1) if independent else (np.nan, np.nan)
+    return [(name, values[0], *intervals[name]) for name, values in figures.items()]
+
+
+def _wilson_intervals(scored: Scored, figures: dict[str, Floats]) -> dict[str, tuple[float, float]]:
+    """On counts of subjects. The classes' intervals combine by Newcombe's method."""
+    truth, subjects, right = (
+        scored.layer.outcome.codes,
+        scored.layer.subjects,
+        scored.calls == scored.layer.outcome.codes,
+    )
+
+    def wilson(rows: np.ndarray) -> tuple[float, float, float]:
+        rate, n = right[:, rows].mean() if rows.any() else np.nan, subjects[rows].nunique()
+        return (*metrics.wilson(rate * n, n), rate)
+
+    classes = np.array([wilson(truth == code) for code in range(len(scored.layer.outcome.classes))])
+    below, above = np.sqrt(np.nansum((classes[:, :2] - classes[:, 2:]) ** 2, axis=0))
+    balanced, present = figures["balanced_accuracy"][0], len(np.unique(truth))
+    intervals = {
+        "accuracy": wilson(truth >= 0)[:2],
+        "balanced_accuracy": (balanced - below / present, balanced + above / present),
+    }
+    if len(classes) == 2:
+        youden = figures["youden"][0]
+        intervals.update(
+            specificity=tuple(classes[0, :2]),
+            sensitivity=tuple(classes[1, :2]),
+            youden=(youden - below, youden + above),
+        )
+    return intervals
+
+
+def _rank_figures(scored: Scored, low_responds: bool) -> list[Row]:
+    outcome, score = scored.layer.outcome, scored.scores[0]
+    if outcome.value is not None:
+        return [
+            ("spearman", metrics.spearman(score, -outcome.value if low_responds else outcome.value), np.nan, np.nan)
+        ]
+    if not outcome.classes and outcome.time is not None and outcome.event is not None:
+        return [("c_index", metrics.c_index(score, outcome.time, outcome.event), np.nan, np.nan)]
+    return []
+
+
+def _confusion(scored: Scored) -> pd.DataFrame:
+    """Counts, averaged over repeats."""
+    classes, names = scored.layer.outcome.classes, (*scored.names, NO_CALL_TEXT)
+    cell = scored.layer.outcome.codes * len(names) + np.where(scored.calls < 0, len(names) - 1, scored.calls)
+    count = np.bincount(cell.ravel(), minlength=len(classes) * len(names)) / len(scored.calls)
+    table = pd.DataFrame(
+        {"truth": np.repeat(classes, len(names)), "call": np.tile(names, len(classes)), "count": count}
+    )
+    return table if (scored.calls < 0).any() else table[table["call"] != NO_CALL_TEXT]
+
+
+def _predictions(scored: Scored) -> pd.DataFrame:
+    repeats, n = scored.calls.shape
+    outcome, each = scored.layer.outcome, np.tile(np.arange(n), repeats)
+    numbered = scored.folds is not None
+    table = pd.DataFrame(
+        {
+            "sample": scored.layer.samples[each],
+            "repeat": pd.arrays.IntegerArray(np.repeat(np.arange(1, repeats + 1), n), np.full(len(each), not numbered)),
+            "fold": pd.arrays.IntegerArray(
+                (0 * scored.calls if scored.folds is None else scored.folds).ravel() + 1,
+                np.full(len(each), not numbered),
+            ),
+            "truth": pd.array([*outcome.classes, None], dtype=str).take(outcome.codes[each]),
+            "call": call_names(scored.calls.ravel(), scored.names),
+            "score": scored.scores.ravel(),
+        }
+    )
+    return table if scored.details is None else table.join(scored.details.reset_index(drop=True))
