@@ -1,0 +1,1 @@
+"""The self-contained HTML report, drawn from a result's manifest and tables alone."""

@@ -1,0 +1,208 @@
+"""Assays in the store: float64 Zarr, chunked along features only, and found by the digest of what they came from."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigengine import qpcr
+from sigengine.arrays import Floats
+from sigengine.blocks import chunk_rows
+from sigengine.cohort import Assay, AssaySpec
+from sigengine.errors import InputError, some
+from sigengine.options import File
+from sigengine.preparation import Cleaner, Preparation, cq_levels, frame_rows
+from sigengine.storage import zarr_tree
+from sigengine.storage.inputs import digest_of, digest_text
+from sigengine.storage.matrices import MatrixFile
+from sigengine.storage.store import Store, require_format
+from sigengine.storage.tables import read_cq, read_keyed, read_table
+
+FORMAT_VERSION = 1
+_READER = 1  # raise it when a file would be read differently, so that it is ingested again
+_RESIDENT_VALUES = 16_000_000
+
+
+@lru_cache(maxsize=16)
+def _array(store: Store, prefix: str, name: str) -> Any:
+    return zarr_tree.open_tree(store, prefix)[name]
+
+
+class StoredValues:
+    """A stored matrix. The process that opened it keeps a small one in memory; a copy sent to a worker does not."""
+
+    def __init__(self, store: Store, prefix: str, name: str, shape: tuple[int, int], resident: bool = False) -> None:
+        self._address, self.shape = (store, prefix, name), shape
+        self._resident, self._lock = resident and shape[0] * shape[1] <= _RESIDENT_VALUES, threading.Lock()
+        self._values: Floats | None = None
+
+    def read(self, start: int, stop: int) -> Floats:
+        if not self._resident:
+            return np.asarray(_array(*self._address)[start:stop])
+        with self._lock:
+            if self._values is None:
+                self._values = np.asarray(_array(*self._address)[:])
+        return self._values[start:stop]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredValues, (*self._address, self.shape)
+
+
+def place_of(spec: AssaySpec, fallback: str) -> str:
+    return str(spec.path) if isinstance(spec.path, File) else fallback
+
+
+def ingest_assay(store: Store, spec: AssaySpec, name: str) -> Assay:
+    """Load the assay unless the same content is there already, and open it. ``name`` is for messages."""
+    preparation = Preparation(**{key: getattr(spec, key) for key in Preparation.model_fields})
+    sources = [digest_of(part) for part in (spec.path, spec.primers) if part is not None]
+    digest = digest_text(json.dumps([FORMAT_VERSION, _READER, sources, spec.transposed, preparation.model_dump_json()]))
+    key, place = f"assays/{digest}.json", place_of(spec, name)
+    if store.get(key) is None:
+        prefix = store.fresh("assays", ".zarr")
+        try:
+            record = _write(store, prefix, spec, preparation, place)
+            published = store.publish(key, {"format_version": FORMAT_VERSION, "data": prefix, **record})
+        except BaseException:
+            if store.get(key) is None:
+                store.discard(prefix)
+            raise
+        if not published:  # another run got there first
+            store.discard(prefix)
+    assay = open_assay(store, digest, preparation, place)
+    if spec.features is not None:
+        about = read_keyed(spec.features.path if isinstance(spec.features, File) else spec.features, "feature", None)
+        about = about.set_axis(preparation.rename(about.index))
+        about = about[~about.index.duplicated()].reindex(assay.features)
+        if about.isna().all(axis=None):
+            raise InputError(
+                f"The feature table of {place} lists none of its features ({some(assay.features, 3)}). Put their IDs first."
+            )
+        assay = replace(assay, tables={**assay.tables, "features": about})
+    return assay
+
+
+def open_assay(store: Store, digest: str, preparation: Preparation, place: str) -> Assay:
+    record = store.get_json(f"assays/{digest}.json")
+    require_format(record, FORMAT_VERSION, f"The stored assay {digest}")
+    prefix, tree = record["data"], zarr_tree.open_tree(store, record["data"])
+    features, samples = (pd.Index(zarr_tree.read_text(tree[name])) for name in ("feature", "sample"))
+    shape = len(features), len(samples)
+    return Assay(
+        preparation.frozen_on(features),
+        features,
+        samples,
+        StoredValues(store, prefix, "values", shape, resident=True),
+        place,
+        digest,
+        totals=tree["library"][:] if record["scale"] == "counts" else None,
+        raw=StoredValues(store, prefix, "raw", shape) if record["has_raw"] else None,
+        tables={name: zarr_tree.read_table(tree[name]) for name in record["tables"]},
+        notes=tuple(record["notes"]),
+    )
+
+
+def _write(store: Store, prefix: str, spec: AssaySpec, preparation: Preparation, place: str) -> dict[str, Any]:
+    tables: dict[str, pd.DataFrame] = {}
+    raw = None
+    if preparation.scale == "cq":
+        table = read_cq(spec.path.path, preparation.cq) if isinstance(spec.path, File) else spec.path
+        levels = cq_levels(table.T if spec.transposed else table, preparation, place)
+        kept, tables, notes = _accepted(levels, spec, preparation, place)
+        features, samples = levels.normalised.index[kept], levels.normalised.columns
+        blocks: Iterable[Floats] = [levels.normalised.to_numpy()[kept]]
+        raw = levels.raw.loc[features].to_numpy() if preparation.cq.normaliser != "nothing" else None
+    else:
+        if isinstance(spec.path, File) and not spec.transposed:
+            file = MatrixFile(spec.path.path)
+            samples, parts = file.samples, file.parts
+        else:
+            frame = MatrixFile(spec.path.path).frame() if isinstance(spec.path, File) else spec.path
+            samples, rows = frame_rows(frame.T if spec.transposed else frame, place)
+            parts = lambda: iter([rows])  # noqa: E731
+        cleaner = Cleaner(preparation, samples, place)
+        blocks, notes = cleaner.clean(parts(), cleaner.repeats(parts())), cleaner.notes
+
+    writer = zarr_tree.TreeWriter(store, prefix, {"scale": preparation.scale, "format_version": FORMAT_VERSION})
+    totals = _write_matrix(writer, "values", blocks, len(samples))
+    if preparation.scale != "cq":
+        features = cleaner.features
+    if raw is not None:
+        _write_matrix(writer, "raw", [raw], len(samples))
+    for dimension, ids in (("feature", features), ("sample", samples)):
+        zarr_tree.write_vector(writer.root, dimension, ids.to_numpy(object), dimension)
+    if preparation.scale == "counts":
+        zarr_tree.write_vector(writer.root, "library", totals, "sample")
+    for name, table in tables.items():
+        writer.table(name, table)
+    writer.close()
+    return {"scale": preparation.scale, "has_raw": raw is not None, "tables": list(tables), "notes": notes}
+
+
+def _write_matrix(writer: zarr_tree.TreeWriter, name: str, blocks: Iterable[Floats], samples: int) -> Floats:
+    """Append whole chunks, so that none is written twice. Returns each sample's total."""
+    step, totals = chunk_rows(samples), np.zeros(samples)
+    array = zarr_tree.create(writer.root, name, (0, samples), (step, samples), np.float64, ("feature", "sample"))
+    for block in _regrouped(blocks, step):
+        array.append(block)
+        totals += block.sum(axis=0)
+    return totals
+
+
+def _regrouped(blocks: Iterable[Floats], step: int) -> Iterator[Floats]:
+    rest = None
+    for block in blocks:
+        block = block if rest is None or not len(rest) else np.concatenate([rest, block])
+        whole = len(block) // step * step
+        for start in range(0, whole, 8 * step):
+            yield block[start : min(start + 8 * step, whole)]
+        rest = block[whole:]
+    if rest is not None and len(rest):
+        yield rest
+
+
+def _accepted(
+    levels: qpcr.Levels, spec: AssaySpec, preparation: Preparation, place: str
+) -> tuple[np.ndarray, dict[str, pd.DataFrame], list[str]]:
+    """Which targets to keep, the quality tables, and what to tell the reader."""
+    checks, options = levels.checks, preparation.cq
+    tables, kept = {"qpcr_samples": checks}, np.ones(len(levels.normalised), bool)
+    notes = [
+        f"Cq values are normalised to {options.normaliser}. {checks['undetected'].sum():,} of {checks['wells'].sum():,} "
+        f"wells were undetected, and count as cycle {options.last_cycle:g}."
+    ]
+    if options.reference_genes:
+        notes.append(
+            f"The reference Cq is {checks['reference_cq'].mean():.2f} ± {checks['reference_cq'].std():.2f} (mean ± SD)."
+        )
+    if len(failed := checks.loc[checks["reference_failed"], "sample"]):
+        notes.append(f"The reference failed in {len(failed):,} samples, which get no call: {some(failed)}.")
+    if spec.primers is not None:
+        series = spec.primers
+        if isinstance(series, File):
+            series = read_table(series.path, lambda cells: "input" in qpcr.find_columns(cells, {}))
+        tables["primers"] = primers = qpcr.primer_checks(
+            series, str(spec.primers) if isinstance(spec.primers, File) else "primers"
+        )
+        rejected = preparation.rename(pd.Index(primers.loc[~primers["accepted"], "feature"], dtype=str)).str.casefold()
+        if faulty := [gene for gene in options.reference_genes if gene.casefold() in rejected]:
+            raise InputError(
+                f"{spec.primers}: the primers of the reference {some(faulty)} fail their checks. Use another."
+            )
+        if options.global_mean is True and len(rejected):
+            raise InputError(f"{spec.primers}: {some(rejected)} fail their checks. List the rest as global_mean.")
+        kept = ~levels.normalised.index.str.casefold().isin(rejected)
+        if not kept.all():
+            notes.append(f"Targets whose primers failed were left out: {some(levels.normalised.index[~kept])}.")
+    if not kept.any() or checks["reference_failed"].all():
+        raise InputError(
+            f"{place}: no target is left, or the reference failed in every sample. Check the qpcr settings."
+        )
+    return kept, tables, notes

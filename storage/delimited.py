@@ -1,0 +1,177 @@
+"""The layout of a delimited text file as people save it: its separator, and where its header is."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from sigengine.errors import InputError, some
+
+MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "None", "na", "n/a")
+_MISSING = frozenset(token.casefold() for token in MISSING)
+_SEPARATORS = "\t;,|"
+HEAD_LINES = 60
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns the ways that reading a user's file can fail into an InputError."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Correct the path; a study's paths start at its own folder.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8; a gzip file must end in .gz.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is cut short, or is no gzip file ({error}). Fetch it again, or rename it.") from None
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read as a table ({error}). Check it for an unclosed quote.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Name a file that you may read.") from None
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    with reading(path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as text:
+        yield text
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def span(self) -> int:
+        """The cells up to the last that holds anything."""
+        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#")
+
+    @property
+    def is_remark(self) -> bool:
+        """A comment among the rows, which is not a row whose ID starts with #."""
+        return self.is_comment and self.span == 1
+
+
+def split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
+    """The rows that hold anything, with outer spaces removed from their cells."""
+    reader = csv.reader(
+        (line.strip() for line in lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
+    )
+    for cells in reader:
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield Row(reader.line_num + first_line - 1, stripped)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def is_number(cell: str) -> bool:
+    try:
+        float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return "_" not in cell
+
+
+def find_separator(lines: list[str]) -> str:
+    """The one that splits the most lines into the same number of cells."""
+
+    def evenness(separator: str) -> int:
+        widths = [len(row.cells) for row in split(lines, separator) if not row.is_comment]
+        width, count = (
+            Counter(width for width in widths if width > 1).most_common(1)[0] if max(widths, default=0) > 1 else (0, 0)
+        )
+        return count + (width > 2 and width - 1 in widths[:1])  # R leaves the corner cell out of its header
+
+    found = [
+        separator
+        for separator in _SEPARATORS
+        if 2 * sum(separator in line for line in lines) >= sum(map(bool, map(str.strip, lines)))
+    ]
+    found = found or [separator for separator in _SEPARATORS + " " if any(separator in line for line in lines)]
+    return found[0] if len(found) == 1 else max(found or ["\t"], key=evenness)
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    separator: str
+    line: int
+    start: int  # empty columns on the left
+    names: list[str]  # the first is the ID column's
+
+    def cells(self, row: Row) -> list[str]:
+        """The row's cells under the header. A row of another length stops the run."""
+        stop = self.start + len(self.names)
+        if len(row.cells) < stop or row.span > stop or any(row.cells[: self.start]):
+            remedy = "The file may be cut short; write NA for a missing value, and remove notes."
+            if len(row.cells) >= stop:
+                remedy = "Quote any cell that holds the separator, and give every column a heading."
+            raise InputError(
+                f"{self.path}, line {row.line}: {len(row.cells) - self.start} fields, but the header on line "
+                f"{self.line} has {len(self.names)}. {remedy}"
+            )
+        return row.cells[self.start : stop]
+
+    def require_distinct(self, what: str) -> None:
+        if repeats := [name for name, count in Counter(self.names[1:]).items() if name and count > 1]:
+            raise InputError(
+                f"{self.path}, line {self.line}: the header repeats {some(repeats)}. Give each {what} its own name; "
+                "if that line is data, add a header above it."
+            )
+
+
+def find_header(path: Path, lines: list[str], recognise: Callable[[list[str]], bool] | None = None) -> Header:
+    """The first row that ``recognise`` accepts, or else the first that is as wide as the table."""
+    separator = find_separator(lines)
+    rows = list(split(lines, separator))
+    if len(rows) < 2:
+        raise InputError(f"{path} holds no table. It needs a header and at least one row.")
+    at = next((i for i, row in enumerate(rows[:-1]) if recognise and row.span > 1 and recognise(row.cells)), None)
+    if at is None:
+        at = _widest_first(rows)
+    header, body = rows[at], [row for row in rows[at + 1 :] if not row.is_remark] or rows[at:]
+    names = header.cells[: header.span]
+    if 2 * sum(row.span == len(header.cells) + 1 for row in body) > len(body) and header.span == len(header.cells):
+        names = ["", *names]
+    start = min(next(i for i, cell in enumerate(row.cells) if cell) for row in [header, *body])
+    return Header(path, separator, header.line, start, names[start:])
+
+
+def _widest_first(rows: list[Row]) -> int:
+    def worded(row: Row) -> bool:
+        return (
+            row.span > 1
+            and not any(is_number(cell) for cell in row.cells[1:])
+            and not all(map(is_missing, row.cells[1:]))
+        )
+
+    plain = [i for i, row in enumerate(rows) if not row.is_comment] or [0]
+    width = Counter(rows[i].span for i in reversed(plain)).most_common(1)[0][0]
+    for i, following in zip(plain, plain[1:], strict=False):
+        row, below = rows[i], rows[following]
+        is_title = worded(below) and (
+            row.span < below.span or (below.line > row.line + 1 and row.span < 3 and _numbers_follow(rows, following))
+        )
+        if row.span >= width - 1 and not is_title:
+            # A header may itself start with #. Then the first plain row is already data.
+            commented = (
+                i and rows[i - 1].is_comment and rows[i - 1].span >= width and worded(rows[i - 1]) and not worded(row)
+            )
+            return i - 1 if commented else i
+    return max(plain[0] - 1, 0)
+
+
+def _numbers_follow(rows: list[Row], at: int) -> bool:
+    return any(is_number(cell) for row in rows[at + 1 : at + 2] for cell in row.cells[1:])

@@ -1,0 +1,103 @@
+"""Study files, the small files that they name, and the digests of every input."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tomllib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from sigengine.errors import InputError
+from sigengine.options import File, checking
+from sigengine.storage.delimited import reading
+from sigengine.storage.matrices import MatrixFile
+from sigengine.storage.model_files import load_model
+from sigengine.storage.tables import read_aliases, read_gene_sets, read_list
+from sigengine.study import Study
+
+T = TypeVar("T")
+_READERS: dict[str, Callable[[Path], Any]] = {
+    "list": read_list,
+    "aliases": read_aliases,
+    "numbers": lambda path: MatrixFile(path).frame(),
+    "model": load_model,
+    "gene sets": read_gene_sets,
+}
+
+
+def load_study(source: Study | str | os.PathLike[str], settings: Iterable[str] = ()) -> Study:
+    """A study from its file, with ``KEY=VALUE`` settings laid over it."""
+    if isinstance(source, Study):
+        if settings := list(settings):
+            raise InputError(
+                f"Settings such as {settings[0]!r} apply to a study file. Build the Study with them instead."
+            )
+        return source
+    path = Path(source)
+    try:
+        with reading(path):
+            keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Text needs quotes, and paths forward slashes.") from None
+    for setting in settings:
+        _set(keys, setting)
+    try:
+        with checking(str(path), path.resolve().parent):
+            return Study(**keys)
+    except InputError as error:
+        lines = (f"{path}: {line.removeprefix('study: ')}" for line in str(error).splitlines())
+        raise InputError("\n".join(lines)) from None
+
+
+def _set(keys: dict[str, Any], setting: str) -> None:
+    key, equals, text = setting.partition("=")
+    *parents, last = key.strip().split(".")
+    if not equals or not last:
+        raise InputError(f"--set {setting!r} is not KEY=VALUE. Write, for example, validation.repeats=3.")
+    for parent in parents:
+        keys = keys.setdefault(parent, {})
+        if not isinstance(keys, dict):
+            raise InputError(f"--set {setting!r}: {parent!r} is a value, and has no keys. Set it whole.")
+    try:
+        keys[last] = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        keys[last] = text
+
+
+def resolve_files(value: T, digests: dict[str, str]) -> T:
+    """Options with each small file replaced by its contents. Every file's digest goes into ``digests``."""
+    result: Any = value
+    if isinstance(value, File):
+        digests[str(value)] = digest_of(value)
+        result = _READERS[value.holds](value.path) if value.holds in _READERS else value
+    elif isinstance(value, BaseModel):
+        result = value.model_copy(update={key: resolve_files(item, digests) for key, item in value})
+    elif isinstance(value, dict):
+        result = {key: resolve_files(item, digests) for key, item in value.items()}
+    elif isinstance(value, tuple):
+        result = tuple(resolve_files(item, digests) for item in value)
+    return result  # type: ignore[no-any-return]
+
+
+def digest_text(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def digest_of(source: File | pd.DataFrame) -> str:
+    """SHA-256 of a file's bytes, or of a DataFrame's IDs and cells."""
+    if isinstance(source, File):
+        with reading(source.path), source.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256(repr([[str(name) for name in axis.tolist()] for axis in source.axes]).encode())
+    for _, column in source.items():
+        values = column.to_numpy()
+        digest.update(
+            np.ascontiguousarray(values, float).data if values.dtype.kind in "fiub" else repr(values.tolist()).encode()
+        )
+    return digest.hexdigest()
