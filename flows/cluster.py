@@ -65,7 +65,8 @@ def join_cluster(address: str, stack: ExitStack) -> Client:
 
     if others := {found for found in client.run(installed).values() if found != sigengine.__version__}:
         raise InputError(
-            f"The workers at {address} have sigengine {others.pop() or 'nowhere'}. Install {sigengine.__version__} on them."
+            f"The workers at {address} have sigengine {others.pop() or 'nowhere'}. "
+            f"Install {sigengine.__version__} on them."
         )
     return client
 
@@ -77,13 +78,16 @@ def _run_batch(function: bytes, units: bytes) -> list[Any]:
 
 
 def dask_map(client: Client, function: Callable[[Any], Any], units: Sequence[Any], batch: int) -> Iterator[Any]:
-    """Results in order, with a bounded number of batches in flight. Nothing is scattered, so a lost worker costs only time."""
+    """Results in order, with a bounded number of batches in flight.
+
+    Nothing is scattered, so a lost worker costs only time.
+    """
     # Sent as bytes, the work is pickled once, and Dask does not search it for tasks.
     payload, pending = pickle.dumps(function), deque[Any]()
     window = 3 * max(sum(client.nthreads().values()), 2)  # type: ignore[no-untyped-call]
     try:
         for start in range(0, len(units), batch):
-            pending.append(client.submit(_run_batch, payload, pickle.dumps(units[start : start + batch]), pure=False))  # type: ignore[no-untyped-call]
+            pending.append(client.submit(_run_batch, payload, pickle.dumps(units[start : start + batch]), pure=False))
             if len(pending) >= window:
                 yield from pending.popleft().result()
         while pending:

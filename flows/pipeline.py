@@ -139,5 +139,6 @@ def _check_memory(study: Study, cohorts: dict[str, Cohort]) -> None:
                 if needed > MEMORY_LIMIT:
                     raise InputError(
                         f"models.{name}: training on {layer.place} needs about {needed / 2**30:.0f} GiB, and this "
-                        f"machine has {MEMORY_LIMIT / 2**30:.0f}. Drop features without looking at labels, or use a larger machine."
+                        f"machine has {MEMORY_LIMIT / 2**30:.0f}. Drop features without looking at labels, "
+                        "or use a larger machine."
                     )

@@ -99,7 +99,7 @@ def measure_agreement(name: str, spec: AgreementSpec, cohorts: dict[str, Cohort]
         table["rank"] = table["dsd_over_range"].rank(method="first").astype("Int64")
         found.add("agreement", table, pair=name, stage=stage)
         medians[stage] = table.loc[~is_reference, "ccc"].median()
-    ranked = np.argsort(table["dsd_over_range"].to_numpy(), kind="stable")[: table["rank"].count()]
+    ranked = table[~is_reference].dropna(subset="rank").sort_values("rank").index
     for row in dict.fromkeys([*ranked[: _SHOWN_GENES // 2], *ranked[-_SHOWN_GENES // 2 :]]):
         points = pd.DataFrame({"sample": a.samples, "x": left[row], "y": right[row]})
         found.add("agreement_points", points, pair=name, stage=stage, feature=features[row])

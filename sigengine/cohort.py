@@ -168,9 +168,9 @@ def assemble(
         notes.append(f"{absent:,} samples have a missing or excluded outcome, and are left out of tests and fits.")
     subjects = table.index if spec.subject is None else pd.Index(column_of(table, spec.subject, place), dtype=str)
     batch = None if spec.batch is None else column_of(table, spec.batch, place)
-    for column, text in ((spec.subject, subjects), (spec.batch, batch)):
-        if column and (blank := is_one_of(pd.Series(text), ("", "NA")) & measured & (outcome.codes >= 0)).any():
-            raise InputError(f"{place}: column {column!r} is empty for {some(table.index[blank])}. Fill it in.")
+    for heading, cells in ((spec.subject, subjects), (spec.batch, batch)):
+        if heading and (blank := is_one_of(pd.Series(cells), ("", "NA")) & measured & (outcome.codes >= 0)).any():
+            raise InputError(f"{place}: column {heading!r} is empty for {some(table.index[blank])}. Fill it in.")
     subjects = subjects.where(~is_one_of(pd.Series(subjects), ("", "NA")), table.index)
 
     layers = {}

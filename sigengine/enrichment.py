@@ -56,7 +56,7 @@ def over_representation(
             continue
         shared = [sorted(spelling[gene] for gene in genes & chosen) for genes in sets.values()]
         overlap = np.array([len(genes) for genes in shared])
-        p = hypergeom.sf(overlap - 1, len(spelling), size, len(chosen))
+        p = np.asarray(hypergeom.sf(overlap - 1, len(spelling), size, len(chosen)))
         table = {
             "list": name,
             "gene_set": list(sets),

@@ -136,7 +136,7 @@ class Cleaner:
 
 
 def _joined(parts: list[pd.Index]) -> pd.Index:
-    return pd.Index([], dtype=str).append(parts)  # type: ignore[arg-type]
+    return pd.Index([], dtype=str).append(parts)
 
 
 def _at_lines(ids: pd.Index, lines: np.ndarray) -> str:

@@ -6,9 +6,9 @@ A sample's levels depend only on its own wells and its run's calibrator, never o
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ BLANK = ("", "na", "n/a", "#n/a", "nan", "null")
 _HEADINGS = {
     "sample": ("sample", "samplename", "sampleid"),
     "target": ("target", "targetname", "gene", "genename", "detector", "detectorname", "assay", "feature", "mirna"),
-    "cq": ("cq", "ct", "cт", "cp", "crt", "cqvalue", "ctvalue"),  # noqa: RUF001 - instruments write a Cyrillic letter
+    "cq": ("cq", "ct", "cт", "cp", "crt", "cqvalue", "ctvalue"),
     "run": ("run", "plate"),
     "task": ("task", "content"),
     "omit": ("omit",),
@@ -65,7 +65,7 @@ class QpcrOptions(Options):
         return "the global mean" if self.global_mean else "nothing"
 
 
-def find_columns(headings: Iterable[object], named: dict[str, str]) -> dict[str, str]:
+def find_columns(headings: Iterable[object], named: Mapping[Any, str]) -> dict[str, str]:
     """The heading that plays each part in a long table."""
 
     def bare(heading: object) -> str:
@@ -78,7 +78,7 @@ def find_columns(headings: Iterable[object], named: dict[str, str]) -> dict[str,
 
 
 def is_long(headings: Iterable[object], options: QpcrOptions) -> bool:
-    return {"sample", "target", "cq"} <= find_columns(headings, dict(options.columns)).keys()
+    return {"sample", "target", "cq"} <= find_columns(headings, options.columns).keys()
 
 
 def wells_of(table: pd.DataFrame, options: QpcrOptions, place: str) -> pd.DataFrame:
@@ -87,7 +87,7 @@ def wells_of(table: pd.DataFrame, options: QpcrOptions, place: str) -> pd.DataFr
     Repeated rows or columns of a wide table are replicates. An undetected well takes the last cycle.
     """
     if is_long(table.columns, options):
-        found = find_columns(table.columns, dict(options.columns))
+        found = find_columns(table.columns, options.columns)
         if absent := [name for part, name in options.columns.items() if part not in found]:
             raise InputError(f"{place} has no column {some(absent)}. Correct qpcr.columns.")
         wells = pd.DataFrame({part: column_of(table.rename(columns=str), name, place) for part, name in found.items()})
@@ -98,11 +98,11 @@ def wells_of(table: pd.DataFrame, options: QpcrOptions, place: str) -> pd.DataFr
     else:
         pairs = {"target": np.repeat(table.index, table.shape[1]), "sample": np.tile(table.columns, len(table))}
         long = pd.DataFrame({**pairs, "cq": table.to_numpy().ravel()})
-        wells = pd.DataFrame({part: column_of(long, part, place) for part in long})
+        wells = pd.DataFrame({part: column_of(long, part, place) for part in long.columns})
     if wells.empty:
         raise InputError(f"{place} has no well with both a sample and a target. Name them in the export.")
     cq = _cycles(wells, options.blank, place)
-    run = wells["run"] if "run" in wells else ""
+    run = wells.get("run", "")
     result = wells[["sample", "target"]].assign(run=run, cq=np.minimum(cq, options.last_cycle))
     return result.dropna().sort_values(["sample", "target", "run", "cq"], ignore_index=True)
 
@@ -142,7 +142,7 @@ def normalise(wells: pd.DataFrame, options: QpcrOptions, place: str) -> Levels:
         quantity = efficiency ** (options.last_cycle - wells["cq"])
     wells = wells.assign(quantity=quantity)[~is_one_of(wells["sample"], (options.calibrator or "",))]
     pooled = wells.groupby(["target", "sample"]).agg(quantity=("quantity", "mean"), detected=("detected", "any"))
-    raw = np.log2(pooled["quantity"].unstack())
+    raw = pooled["quantity"].transform(np.log2).unstack()
     detected = pooled["detected"].unstack(fill_value=False)
 
     baseline, reference_cq = np.zeros(raw.shape[1]), pd.Series(np.nan, raw.columns)

@@ -69,7 +69,7 @@ class Shuffler:
         self._leads, self._unit = np.unique(
             np.where(mixed, np.arange(len(codes)), first[subjects]), return_inverse=True
         )
-        keys = [(subjects[i], levels[i]) if mixed[i] else frozenset(spans[subjects[i]]) for i in self._leads]
+        keys = [(subjects[i], levels[i]) if mixed[i] else frozenset(spans[int(subjects[i])]) for i in self._leads]
         numbers: dict[object, int] = {}
         self._groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
         self.mixed_subjects = len(np.unique(subjects[mixed]))

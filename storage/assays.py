@@ -83,7 +83,8 @@ def ingest_assay(store: Store, spec: AssaySpec, name: str) -> Assay:
         about = about[~about.index.duplicated()].reindex(assay.features)
         if about.isna().all(axis=None):
             raise InputError(
-                f"The feature table of {place} lists none of its features ({some(assay.features, 3)}). Put their IDs first."
+                f"The feature table of {place} lists none of its features ({some(assay.features, 3)}). "
+                "Put their IDs first."
             )
         assay = replace(assay, tables={**assay.tables, "features": about})
     return assay
@@ -175,7 +176,8 @@ def _accepted(
     checks, options = levels.checks, preparation.cq
     tables, kept = {"qpcr_samples": checks}, np.ones(len(levels.normalised), bool)
     notes = [
-        f"Cq values are normalised to {options.normaliser}. {checks['undetected'].sum():,} of {checks['wells'].sum():,} "
+        f"Cq values are normalised to {options.normaliser}. "
+        f"{checks['undetected'].sum():,} of {checks['wells'].sum():,} "
         f"wells were undetected, and count as cycle {options.last_cycle:g}."
     ]
     if options.reference_genes:

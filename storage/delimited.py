@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -159,7 +160,7 @@ def _widest_first(rows: list[Row]) -> int:
 
     plain = [i for i, row in enumerate(rows) if not row.is_comment] or [0]
     width = Counter(rows[i].span for i in reversed(plain)).most_common(1)[0][0]
-    for i, following in zip(plain, plain[1:], strict=False):
+    for i, following in pairwise(plain):
         row, below = rows[i], rows[following]
         is_title = worded(below) and (
             row.span < below.span or (below.line > row.line + 1 and row.span < 3 and _numbers_follow(rows, following))

@@ -91,7 +91,7 @@ class Result:
         import dask.dataframe as dd
 
         parts = [slice(*span) for span in spans(max(self.manifest["tables"][name], 1), TABLE_CHUNK)]
-        return dd.from_map(lambda rows: read(rows), parts, meta=read(slice(0, 0)))
+        return dd.from_map(lambda rows: read(rows), parts, meta=read(slice(0, 0)))  # type: ignore[no-untyped-call]
 
     @cached_property
     def tree(self) -> xarray.DataTree:

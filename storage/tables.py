@@ -77,8 +77,8 @@ def read_cq(path: Path, options: qpcr.QpcrOptions) -> pd.DataFrame:
 
 def _wells(header: Header, rows: Iterable[Row], options: qpcr.QpcrOptions) -> pd.DataFrame:
     """Instruments drop empty cells from the end of a row, and follow the wells with other sections."""
-    used = {name: header.names.index(name) for name in qpcr.find_columns(header.names, dict(options.columns)).values()}
-    needed = 1 + header.names.index(qpcr.find_columns(header.names, dict(options.columns))["cq"])
+    used = {name: header.names.index(name) for name in qpcr.find_columns(header.names, options.columns).values()}
+    needed = 1 + header.names.index(qpcr.find_columns(header.names, options.columns)["cq"])
     wells, previous = [], header.line
     for row in rows:
         if row.span == 1 and row.cells[0].startswith("["):
@@ -132,7 +132,8 @@ def read_gene_sets(path: Path) -> dict[str, list[str]]:
             continue
         if row.span < 2 or row.cells[0] in sets:
             raise InputError(
-                f"{path}, line {row.line}: each gene set needs its own name, a description and genes, separated by tabs."
+                f"{path}, line {row.line}: each gene set needs its own name, a description and genes, "
+                "separated by tabs."
             )
         sets[row.cells[0]] = [gene for gene in row.cells[2:] if gene]
     if not sets:

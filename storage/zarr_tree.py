@@ -30,7 +30,7 @@ class TreeWriter:
         return self._groups[-1]
 
     def table(self, name: str, table: pd.DataFrame) -> None:
-        columns, arrays = [], {}
+        columns, arrays = [], dict[str, Array]()
         for number, (heading, column) in enumerate(table.items()):
             kind, values = _encode(column)
             key = re.sub(r"[^\w-]", "_", str(heading), flags=re.ASCII)[:80].lstrip("_")

@@ -76,7 +76,7 @@ def plan_comparisons(study: Study, cohorts: dict[str, Cohort], mapper: Mapper) -
 
 
 def _covariates(layer: Layer, spec: CompareSpec, study: Study) -> pd.DataFrame:
-    outcome, columns = study.outcome_of(layer.cohort), {}
+    outcome, columns = study.outcome_of(layer.cohort), dict[str, pd.Series]()
     assert outcome is not None
     for name in dict.fromkeys((*spec.covariates, *spec.factors)):
         text = column_of(layer.table, name, f"compare.covariates: the sample table of cohort {layer.cohort!r}")

@@ -60,6 +60,7 @@ def plan_models(study: Study, cohorts: dict[str, Cohort]) -> list[Built]:
 def fit_and_apply(study: Study, cohorts: dict[str, Cohort], item: Built, mapper: Mapper) -> None:
     """This comes before the long validation, so that a cohort which the model cannot score stops the run early."""
     name, spec, job, place = item.name, study.models[item.name], item.plan, f"models.{item.name}"
+    training: Layer | None
     if job:
         model, found = assess.final_fit(job, mapper)
         item.found.absorb(found, f"Model {name}", model=name)
@@ -72,7 +73,7 @@ def fit_and_apply(study: Study, cohorts: dict[str, Cohort], item: Built, mapper:
             job.layer,
             *(cohorts[other].counterpart(home.name, place).labelled() for other in job.learner.references()),
         ]
-        _describe(study, item, model, job.layer)
+        _describe(item, model, job.layer)
     else:
         assert isinstance(spec, Fixed)
         first = cohorts[study.applied_to(name)[0]]
@@ -89,7 +90,7 @@ def fit_and_apply(study: Study, cohorts: dict[str, Cohort], item: Built, mapper:
         item.everyone.append(applied.everyone)
         if applied.reported:
             item.reported.append(applied.reported)
-            _describe(study, item, applied.model, applied.reported.layer)
+            _describe(item, applied.model, applied.reported.layer)
     if study.enrichment:
         genes = gene_names(home, study.enrichment)
         check_overlap(study.enrichment, genes, home.place)
@@ -102,7 +103,7 @@ def fit_and_apply(study: Study, cohorts: dict[str, Cohort], item: Built, mapper:
         )
 
 
-def _describe(study: Study, item: Built, model: Model, layer: Layer) -> None:
+def _describe(item: Built, model: Model, layer: Layer) -> None:
     if len(layer.outcome.classes) == 2 and 0 < len(model.features) <= _PLOTTED_MARKERS:
         item.found.add("marker_summaries", marker_summaries(model, layer), model=item.name, cohort=layer.cohort)
     if item.plan and layer is item.plan.layer and model.rule.kind in ("centroid", "pam") and model.features:

@@ -55,6 +55,8 @@ def adapt_to(model: Model, method: AdaptMethod, new: Calibration, training: Floa
             parts = _match_controls(model, Profile.of(values, controls), new.place)
     elif method != "none":
         parts = platform_map(method, new.values, model.training, training, new.place)
+        if model.training and method != "dwd":
+            update["rule"] = model.rule.centred_on(model.training.median if method == "centre" else model.training.mean)
         if model.fill is None:  # a centred signature's gaps sit at its centre
             update["fill"] = np.zeros(len(values))
     if method != "none" or not model.adaptation:

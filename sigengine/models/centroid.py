@@ -39,6 +39,9 @@ class NearestCentroid(Rule):
         calls = choose_class(merit, self.no_call_margin, probabilities=False)
         return calls._replace(by_class=-merit) if self.distance == "euclidean" else calls
 
+    def centred_on(self, centre: Floats) -> NearestCentroid:
+        return self if self.centre is None else self.model_copy(update={"centre": centre})
+
     def fits(self, features: int, classes: int) -> bool:
         return self.centroids.shape == (classes, features) and (self.centre is None or self.centre.shape == (features,))
 

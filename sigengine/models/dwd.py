@@ -19,8 +19,9 @@ class Separation:
 
 
 def dwd(old: Floats, new: Floats) -> Separation:
-    """Minimise the sum of V(y (w.x + b)) over |w| <= 1, with y = -1 for ``old`` and +1 for ``new`` (samples x features).
+    """Minimise the sum of V(y (w.x + b)) over |w| <= 1, with y = -1 for ``old`` and +1 for ``new``.
 
+    Both are samples x features.
     V(u) = 1/u from 1/sqrt(C) up and continues linearly below; C = 100 / (median distance between platforms)^2.
     The solution lies in the span of the samples, so the work is in whichever is fewer, samples or features.
     """

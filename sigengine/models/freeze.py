@@ -65,9 +65,9 @@ def fixed_model(name: str, spec: Fixed, classes: tuple[str, ...], layer: Layer) 
         table = _checked(loaded(spec.centroids), aliases, f"{place}.centroids")
         if table.shape[1] < 2:
             raise InputError(f"{place}.centroids needs a column for each class, and at least two.")
-        folded = table.columns.str.casefold()
+        folded = table.columns.str.casefold().tolist()
         if sorted(folded) == sorted(name.casefold() for name in classes):
-            table = table.iloc[:, [folded.get_loc(name.casefold()) for name in classes]]  # the case comes second
+            table = table.iloc[:, [folded.index(name.casefold()) for name in classes]]  # the case comes second
         values = table.to_numpy()
         spread = np.full(len(values), np.median(np.ptp(values, axis=1)))
         parts = {
@@ -98,13 +98,13 @@ def fixed_model(name: str, spec: Fixed, classes: tuple[str, ...], layer: Layer) 
 def _weights(spec: Fixed, place: str) -> pd.DataFrame:
     if spec.weights is not None:
         return loaded(spec.weights)
-    up, down = (list(dict.fromkeys(loaded(side) or ())) for side in (spec.up, spec.down))
+    up, down = (list(dict.fromkeys(loaded(side))) if side else [] for side in (spec.up, spec.down))
     return pd.DataFrame([1 / len(up) for _ in up] + [-1 / len(down) for _ in down], up + down)
 
 
 def _checked(table: pd.DataFrame, aliases: dict[str, str], place: str) -> pd.DataFrame:
     table = table.rename(index=lambda name: aliases.get(str(name), str(name)), columns=str).sort_index()
-    numbers = table.apply(pd.to_numeric, errors="coerce").astype(float)
+    numbers: pd.DataFrame = table.apply(pd.to_numeric, errors="coerce").astype(float)
     if table.empty or not np.isfinite(numbers.to_numpy()).all():
         gaps = table.index[~np.isfinite(numbers.to_numpy()).all(axis=1)]
         raise InputError(f"{place}: the signature has no numbers for {some(gaps) or 'any feature'}. Fill them in.")

@@ -37,6 +37,10 @@ class Rule(Options):
         """Whether the rule's arrays have the shapes that a model of that size needs."""
         raise NotImplementedError
 
+    def centred_on(self, centre: Floats) -> Rule:
+        """The rule on centred features. Only one that ranks across features can tell the difference."""
+        return self
+
     def signature(self, classes: tuple[str, ...]) -> dict[str, Array]:
         """The rule's own columns of the signature table."""
         return {}

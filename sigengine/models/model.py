@@ -120,7 +120,8 @@ class Model(Options):
         if scale not in (None, self.input.scale):
             raise InputError(f"{place} is on the scale {scale!r}, but the model takes {self.input.scale!r}. {remedy}")
         with checking("aliases"):
-            merged = {**(loaded(self.input.aliases) or {}), **(aliases or {})}
+            own: dict[str, str] = loaded(self.input.aliases or {})
+            merged = own | (aliases or {})
             preparation = Preparation(**{**dict(self.input), "aliases": merged or None})
         table = self.read(frame, preparation, place)
         values = table.to_numpy()

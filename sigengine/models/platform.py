@@ -54,7 +54,7 @@ class Band(Options):
         The allowance is five spreads for one sample, and tends to one for many.
         """
         medians = row_medians(values)
-        allowance = self.spread * (1 + 4 / np.sqrt(max(np.count_nonzero(~np.isnan(values).all(axis=0)), 1)))
+        allowance = self.spread * (1 + 4 / np.sqrt(max(int((~np.isnan(values).all(axis=0)).sum()), 1)))
         beyond = np.fmax(self.low - medians, medians - self.high) - allowance
         if 2 * np.count_nonzero(beyond > 0) > len(features):
             worst = np.nanargmax(beyond)

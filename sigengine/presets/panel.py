@@ -105,7 +105,7 @@ def simulate() -> dict[str, pd.DataFrame | str]:
     assayable = names[np.union1d(planted[: len(planted) * 3 // 4], rng.choice(len(names), 6))]
     cq = pd.concat([37 - serum.loc[assayable], pd.DataFrame(22.6, ["cel-miR-39"], serum.columns)])
     cq += rng.normal(0, 0.75, cq.shape[1])  # each extraction's yield, which the spike-in reveals
-    wells = cq.rename_axis(index="Target", columns="Sample").T.stack().rename("Cq").reset_index()
+    wells = cq.rename_axis(index="Target").reset_index().melt("Target", var_name="Sample", value_name="Cq")
     wells = wells.loc[wells.index.repeat(2)]
     cycles = (wells["Cq"] + rng.normal(0, 0.15, len(wells))).round(2)
     return {

@@ -87,7 +87,7 @@ def simulate() -> dict[str, pd.DataFrame | str]:
         loss = damage * rng.uniform(1, 4, (len(targets), 1)) + rng.normal(0, 0.5 + damage, len(sheet))
         log2 = truth + offset - loss + rng.normal(0, 0.15 + 0.4 * damage, truth.shape)
         cq = pd.DataFrame(calibrator - log2 / np.log2(1.89), targets, sheet["sample"]).assign(calibrator=calibrator)
-        wells = cq.rename_axis(index="Target", columns="Sample").T.stack().rename("Cq").reset_index()
+        wells = cq.rename_axis(index="Target").reset_index().melt("Target", var_name="Sample", value_name="Cq")
         wells = wells.loc[wells.index.repeat(2)]
         return wells.assign(Cq=(wells["Cq"] + rng.normal(0, 0.1, len(wells))).round(2))
 
@@ -101,5 +101,5 @@ def simulate() -> dict[str, pd.DataFrame | str]:
         "tumours.tsv": sheet,
         "frozen_cq.csv": plates(0),
         "fixed_cq.csv": plates(1),
-        "dilutions.csv": dilutions.rename_axis(index="target", columns="input").stack().rename("cq").reset_index(),
+        "dilutions.csv": dilutions.reset_index(names="target").melt("target", var_name="input", value_name="cq"),
     }

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from sigengine.report import diagrams
 from sigengine.report.headline import agreement_sentence
-from sigengine.report.markup import Tables, figures, part, section, select, table, tag
+from sigengine.report.markup import Tables, figures, part, section, select, table, tag, where
 from sigengine.report.svg import GREY, Plot, colour, extent
 
 
@@ -28,7 +28,8 @@ def cohort_section(tables: Tables) -> Markup | None:
             "Batches and strata",
             table(select(tables, "confounding")),
             table(levels),
-            about="What each column predicts by itself, cross-validated. A model must do better to have learned biology.",
+            about="What each column predicts by itself, cross-validated. "
+            "A model must do better to have learned biology.",
         ),
         part("Near-identical samples", table(select(tables, "near_identical"))),
         part("Labels from clustering", figures(diagrams.heat_map(tables, "clustering", "Dendrogram and heat map"))),
@@ -55,7 +56,7 @@ def _ratios(title: str, changes: pd.DataFrame) -> Markup | None:
 def agreement_section(tables: Tables, name: str, facts: dict[str, Any]) -> Markup | None:
     rows, points = select(tables, "agreement", pair=name), select(tables, "agreement_points", pair=name)
     stages = list(facts["median_ccc"])
-    last = select({"": rows}, "", stage=stages[-1]).sort_values("rank")
+    last = where(rows, stage=stages[-1]).sort_values("rank")
     genes = points.groupby("feature", sort=False) if len(points) else ()
     adapted = f" The adapted stage fits {facts['adapt']} on these same pairs." if "adapted" in stages else ""
     return section(
@@ -98,7 +99,8 @@ def between_section(tables: Tables) -> Markup | None:
             "Concordance of calls",
             table(select(tables, "concordance"), 60),
             table(select(tables, "discordant"), 12),
-            about="With Wilson's interval and Cohen's kappa. On a training cohort, two models are compared out of fold.",
+            about="With Wilson's interval and Cohen's kappa. On a training cohort, "
+            "two models are compared out of fold.",
         ),
         part(
             "External AUCs",

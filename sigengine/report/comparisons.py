@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from sigengine.report import diagrams
 from sigengine.report.headline import comparison_sentence
-from sigengine.report.markup import Tables, figures, join, part, section, select, table, tag
+from sigengine.report.markup import Tables, figures, join, part, section, select, table, tag, where
 from sigengine.report.svg import GREY, Canvas, Plot, colour, extent, histogram
 
 _MOST_LINES, _MOST_ROWS = 40, 300
@@ -70,8 +70,8 @@ def _overview(tested: pd.DataFrame, facts: dict[str, Any]) -> list[Markup]:
 def _pca(points: pd.DataFrame) -> Markup | None:
     if points.empty:
         return None
-    labels = (f"PC{axis} ({points[f'share{axis}'].iloc[0]:.0%})" for axis in (1, 2))
-    plot = Plot("Sample PCA", extent(points["pc1"]), extent(points["pc2"]), *labels)
+    x_label, y_label = (f"PC{axis} ({points[f'share{axis}'].iloc[0]:.0%})" for axis in (1, 2))
+    plot = Plot("Sample PCA", extent(points["pc1"]), extent(points["pc2"]), x_label, y_label)
     for index, (name, rows) in enumerate(points.groupby(points["class"].fillna(""))):
         plot.points(rows["pc1"], rows["pc2"], colour(index), str(name), 8 if len(points) < 50 else 4)
     return plot.render("On the 500 most variable tested features.")
@@ -93,7 +93,8 @@ def _count_study(own: Any, facts: dict[str, Any]) -> Markup:
             "Rules",
             figures(ratios.render(), venn),
             table(own("top_genes")),
-            about="The two-SD rule flags genes whether or not anything changed. The table has the largest changes called by both it and the test.",
+            about="The two-SD rule flags genes whether or not anything changed. "
+            "The table has the largest changes called by both it and the test.",
         ),
         part(
             "Poisson fit",
@@ -104,7 +105,7 @@ def _count_study(own: Any, facts: dict[str, Any]) -> Markup:
     ]
     for mixture in ("difference", "ratio"):
         members, clusters, criteria, tests = (
-            select({"": own(name)}, "", mixture=mixture)
+            where(own(name), mixture=mixture)
             for name in ("cluster_members", "clusters", "mixture_selection", "cluster_tests")
         )
         if len(members):
@@ -162,17 +163,15 @@ def _cluster_map(members: pd.DataFrame, mixture: str, classes: list[str]) -> Mar
 
 
 def enrichment_section(tables: Tables) -> Markup | None:
-    rows, parts = select(tables, "enrichment"), []
+    rows, lists, parts = select(tables, "enrichment"), [], []
     for (source, name), own in rows.groupby(["source", "list"], sort=False) if len(rows) else ():
-        top, found = own.head(8), int((own["q_value"] < 0.05).sum())
-        about = (
-            f"{own['list_size'].iloc[0]:,} genes against a universe of {own['universe'].iloc[0]:,} tested genes. "
-            f"{found:,} of {len(own):,} sets have q < 0.05."
-        )
-        columns = ["gene_set", "set_size", "overlap", "enrichment", "p_value", "q_value"]
-        shown = [figures(_bars(top)), table(top, columns=columns)] if found else [table(top.head(3), columns=columns)]
-        parts.append(part(f"{source}: {name}", *shown, about=about))
-    return section("Enrichment", *parts)
+        found = own[own["q_value"] < 0.05]
+        lists.append((source, name, own["list_size"].iloc[0], own["universe"].iloc[0], len(own), len(found)))
+        if len(found):
+            columns = ["gene_set", "set_size", "overlap", "enrichment", "p_value", "q_value"]
+            parts.append(part(f"{source}: {name}", figures(_bars(found.head(8))), table(found, 8, columns)))
+    overview = pd.DataFrame(lists, columns=["source", "list", "genes", "universe (tested genes)", "sets", "q < 0.05"])
+    return section("Enrichment", table(overview, 100), *parts)
 
 
 def _bars(top: pd.DataFrame) -> Markup:
@@ -181,6 +180,6 @@ def _bars(top: pd.DataFrame) -> Markup:
     for row, (name, height) in enumerate(zip(top["gene_set"], heights, strict=True)):
         length = 260 * height / heights.max()
         canvas.text(385, 18 * row + 13, name[:52], "end", size=10)
-        canvas.path(f"M390 {18 * row + 9}h{length:.1f}", colour(0) if height > -np.log10(0.05) else GREY, width=13)
+        canvas.path(f"M390 {18 * row + 9}h{length:.1f}", colour(0), width=13)
         canvas.text(395 + length, 18 * row + 13, f"{height:.1f}", "start")
     return canvas.render()

@@ -55,4 +55,7 @@ def comparison_sentence(facts: dict[str, Any]) -> str:
 
 def agreement_sentence(facts: dict[str, Any]) -> str:
     medians = ", ".join(f"{value:.2f} {stage}" for stage, value in facts["median_ccc"].items() if value is not None)
-    return f"{facts['x']} against {facts['y']}, {facts['features']:,} features in {facts['samples']:,} pairs: median ccc {medians}."
+    return (
+        f"{facts['x']} against {facts['y']}, {facts['features']:,} features in {facts['samples']:,} pairs: "
+        f"median ccc {medians}."
+    )

@@ -47,8 +47,12 @@ def number(value: Any) -> str:
 
 
 def select(tables: Tables, name: str, **keys: object) -> pd.DataFrame:
-    """A table's rows that have those keys, without the key columns. Empty if there is no such table."""
-    table = tables.get(name, pd.DataFrame())
+    """Empty if there is no such table."""
+    return where(tables.get(name, pd.DataFrame()), **keys)
+
+
+def where(table: pd.DataFrame, **keys: object) -> pd.DataFrame:
+    """The rows that have those keys, without the key columns."""
     if table.empty:
         return table
     rows = np.ones(len(table), bool)
@@ -68,7 +72,7 @@ def table(frame: pd.DataFrame, limit: int = 30, columns: Iterable[str] | None = 
     head = tag(
         "tr", *(tag("th", str(name).replace("_", " "), css=kind) for name, kind in zip(names, kinds, strict=True))
     )
-    row = Markup("<tr>" + "".join(f'<td class="{kind}">{{}}</td>' for kind in kinds) + "</tr>")  # noqa: S704
+    row = Markup("<tr>" + "".join(f'<td class="{kind}">{{}}</td>' for kind in kinds) + "</tr>")
     body = [
         row.format(*(text.replace(";", "; ") for text in texts)) for texts in zip(*map(cells.get, names), strict=True)
     ]

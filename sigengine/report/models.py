@@ -11,11 +11,13 @@ from markupsafe import Markup
 from sigengine.arrays import Floats
 from sigengine.report import diagrams
 from sigengine.report.headline import estimates, gap_warning, metric_name
-from sigengine.report.markup import Tables, figures, part, section, select, table, tag
+from sigengine.report.markup import Tables, figures, part, section, select, table, tag, where
 from sigengine.report.svg import GREY, Plot, colour, extent, histogram
 
 _MEANINGS = {
-    "cross-validated": "The whole procedure was rerun without the samples it was scored on. The interval is approximate.",
+    "cross-validated": (
+        "The whole procedure was rerun without the samples it was scored on. The interval is approximate."
+    ),
     "external": "The frozen model, on samples that played no part in it.",
     "apparent": "Scored on the samples that shaped it, so too good. Do not quote it.",
 }
@@ -124,7 +126,7 @@ def _curve(score: Floats, is_case: np.ndarray) -> tuple[Floats, Floats]:
 
 
 def _roc(predictions: pd.DataFrame, performance: pd.DataFrame, confusion: pd.DataFrame) -> Markup | None:
-    aucs = select({"": performance}, "", metric="auc", stratum=None)
+    aucs = where(performance, metric="auc", stratum=None)
     if aucs.empty:
         return None
     plot, grid = (
@@ -133,8 +135,8 @@ def _roc(predictions: pd.DataFrame, performance: pd.DataFrame, confusion: pd.Dat
     )
     plot.line([0, 1], [0, 1], GREY, width=1)
     for index, (estimate, cohort, auc) in enumerate(aucs[["estimate", "cohort", "value"]].itertuples(index=False)):
-        rows = select({"": predictions}, "", estimate=estimate, cohort=cohort).dropna(subset=["truth", "score"])
-        case = select({"": confusion}, "", estimate=estimate, cohort=cohort)["truth"].iloc[-1]
+        rows = where(predictions, estimate=estimate, cohort=cohort).dropna(subset=["truth", "score"])
+        case = where(confusion, estimate=estimate, cohort=cohort)["truth"].iloc[-1]
         score, is_case = rows["score"].to_numpy(), (rows["truth"] == case).to_numpy()
         if estimate == "cross-validated":
             folds = [at for at in rows.groupby(["repeat", "fold"]).indices.values() if 0 < is_case[at].mean() < 1]
@@ -165,7 +167,8 @@ def _null(null: pd.DataFrame, test: pd.DataFrame) -> Markup | None:
     )
     plot.upright(row["null_mean"], colour(0), f"null mean: {row['null_mean']:.3f}")
     return plot.render(
-        f"Labels were shuffled {row['n']:,} times {row['shuffled']}. What is held fixed can move the null away from chance."
+        f"Labels were shuffled {row['n']:,} times {row['shuffled']}. "
+        "What is held fixed can move the null away from chance."
     )
 
 

@@ -99,10 +99,10 @@ class Plot(Canvas):
         self.text(11, (self.top + self.bottom) / 2, y_label, turn=-90)
 
     def x(self, values: Any) -> Floats:
-        return np.interp(values, self.x_range, (self.left, self.right))
+        return np.asarray(np.interp(values, self.x_range, (self.left, self.right)))
 
     def y(self, values: Any) -> Floats:
-        return np.interp(values, self.y_range, (self.bottom, self.top))
+        return np.asarray(np.interp(values, self.y_range, (self.bottom, self.top)))
 
     def _pixels(self, x: Any, y: Any, name: str, ink: str) -> Floats:
         if name:

@@ -82,14 +82,14 @@ def lay_out(
 def _terms(column: pd.Series) -> Floats:
     if pd.api.types.is_numeric_dtype(column.dtype):
         values = column.to_numpy(float)
-        return (values - values.mean())[:, None]
+        return np.asarray(values - values.mean())[:, None]
     codes, levels = pd.factorize(column, sort=True)
     if len(levels) > MAX_TERMS:
         raise InputError(
             f"{column.name!r} has {len(levels):,} levels, and a covariate may have {MAX_TERMS}. "
             "If it identifies people, declare it as the subject."
         )
-    return (codes[:, None] == np.arange(1, len(levels))).astype(float)
+    return np.asarray(codes[:, None] == np.arange(1, len(levels)), float)
 
 
 def check_estimable(layout: Layout, place: str) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from sigengine.arrays import Ints
 from sigengine.blocks import Blocks, InMemory, Reader
 from sigengine.errors import InputError, some, suggestion
-from sigengine.ids import align, as_text
+from sigengine.ids import Labelled, align, as_text
 from sigengine.matrix import frame_values, libraries, summary_rows
 from sigengine.options import checking
 from sigengine.outcome import Outcome, OutcomeSpec, column_of, is_one_of, read_outcome, require_classes
@@ -66,11 +66,11 @@ def compare(
     extra = None if extra is None else extra.iloc[columns]
     layout = lay_out(reader, columns, outcome.take(columns), subjects, batches, extra)
     result = compare_features(Blocks(reader, features), layout, settings, assay="frame", seed=seed, place="compare")
-    result.table.attrs = {**result.facts, "samples_left_out": len(samples) - len(columns)}
+    result.table.attrs.update(result.facts.items(), samples_left_out=len(samples) - len(columns))
     return result.table
 
 
-def _joined(table: Any, samples: pd.Index, name: str) -> Any:
+def _joined(table: Labelled, samples: pd.Index, name: str) -> Labelled:
     if not isinstance(table, pd.Series | pd.DataFrame):
         raise InputError(f"{name} must be a pandas Series indexed by sample ID, not a {type(table).__name__}.")
     return align(table, samples, name, "frame")

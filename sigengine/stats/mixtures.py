@@ -65,13 +65,14 @@ class Difference(Family):
         size = members.sum(axis=1)
         mean = members @ self.points / size
         spread = np.maximum((members * (self.points - mean[:, None]) ** 2).sum(axis=1) / size, 1.5 * abs(mean) + 1)
-        return np.stack([spread - mean, spread + mean]) / 2
+        return np.stack([(spread - mean) / 2, (spread + mean) / 2])
 
     def log_density(self, parameters: Floats) -> tuple[Floats, Floats | None]:
         return skellam.log_density(self.points, *parameters)
 
     def steps(self, parameters: Floats, members: Floats, hidden: Floats | None, constraint: Constraint) -> list[Floats]:
         size = members.sum(axis=1)
+        assert hidden is not None
         low, mean = np.einsum("ji,ji->j", members, hidden) / size, members @ self.points / size
         plain = np.stack([low, low + mean])
         if len(constraint) == 1:
@@ -124,7 +125,7 @@ class Ratio(Family):
         return cls(np.vstack([pairs, ways]), genes.astype(float), point_of)
 
     def position(self) -> Floats:
-        return np.log((self.points[1] + 0.5) / (self.points[0] + 0.5))
+        return np.asarray(np.log((self.points[1] + 0.5) / (self.points[0] + 0.5)))
 
     def start(self, members: Floats) -> Floats:
         return self.steps(members, members, None, ())[0]
@@ -170,7 +171,7 @@ def fit_from(family: Family, shares: Floats, parameters: Floats, constraint: Con
     for _ in range(1000):
         previous, shares = likelihood, members.sum(axis=1) / family.genes.sum()
         steps = family.steps(parameters, members, hidden, constraint)
-        for parameters in steps[-1:] if np.isinf(previous) else steps:  # noqa: B020
+        for parameters in steps[-1:] if np.isinf(previous) else steps:
             likelihood, members, hidden = _expect(family, shares, parameters)
             if likelihood >= previous:
                 break

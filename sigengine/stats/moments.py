@@ -64,10 +64,10 @@ def _accumulate(samples: Floats, order: Ints, bounds: Ints, out: Floats) -> None
         for f in range(features):
             gaps[f] = np.isnan(total[f])
         redo = np.flatnonzero(gaps)
-        for f in redo:
-            n[f] = total[f] = squares[f] = 0.0
+        n[redo] = total[redo] = squares[redo] = 0.0
         for member in members if len(redo) else members[:0]:
-            for f in redo:
+            for at in range(len(redo)):
+                f = int(redo[at])
                 if not np.isnan(samples[member, f]):
                     if not n[f]:
                         shift[f] = samples[member, f]

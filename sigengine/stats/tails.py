@@ -16,7 +16,7 @@ def from_t(t: Floats, df: Floats) -> tuple[Floats, None]:
 def from_f(f: Floats, between_df: Floats, df: Floats) -> tuple[Floats, None]:
     from scipy.special import fdtrc
 
-    return fdtrc(between_df, df, f), None
+    return np.asarray(fdtrc(between_df, df, f), float), None
 
 
 def from_z(z: Floats) -> tuple[Floats, None]:

@@ -103,8 +103,8 @@ def _trim(
         exact = np.log2(keys[near]) if on_ratio else np.log2(own[near]) + np.log2(theirs[near])
         ordered = np.sort(exact)
         rank = below + (np.searchsorted(ordered, exact) + np.searchsorted(ordered, exact, side="right") + 1) / 2
-        for i, g in enumerate(near):
-            kept[g] &= least <= rank[i] <= len(keys) + 1 - least
+        for i in range(len(near)):
+            kept[near[i]] &= least <= rank[i] <= len(keys) + 1 - least
 
 
 @kernel

@@ -109,7 +109,7 @@ class Trial:
 def status_of(summary: Moments, samples: int, max_missing: float) -> Array:
     n, mean, squares = summary
     constant = ~squares.any(axis=0) & (np.fmin.reduce(mean) == np.fmax.reduce(mean))
-    status = constant.astype(np.int8)
+    status: Array = constant.astype(np.int8)
     seen = n.sum(axis=0)
     if seen.min(initial=samples) < samples:
         status[~n.all(axis=0)] = Status.TOO_FEW_VALUES

@@ -134,7 +134,8 @@ def _adapted(
     """The adapted model, and the samples that it took labels from if it took any."""
     if source.assay.preparation.platform != layer.assay.preparation.platform:
         raise InputError(
-            f"cohorts.{layer.cohort}.adapt: cohort {source.cohort!r} is on the scale {source.assay.preparation.platform!r}, "
+            f"cohorts.{layer.cohort}.adapt: cohort {source.cohort!r} is on the scale "
+            f"{source.assay.preparation.platform!r}, "
             f"not {layer.assay.preparation.platform!r}. Adapt on samples of the same platform."
         )
     if not unlabelled:

@@ -112,7 +112,7 @@ def _class_figures(scored: Scored, seed: int) -> list[Row]:
                 intervals[name] = interval
         if "auc" in intervals and (independent or intervals["auc"][0] == intervals["auc"][1]):
             intervals["auc"] = metrics.auc_interval(scores[0], truth == 1) if independent else (np.nan, np.nan)
-    return [(name, values[0], *intervals[name]) for name, values in figures.items()]
+    return [(name, values[0], intervals[name][0], intervals[name][1]) for name, values in figures.items()]
 
 
 def _wilson_intervals(scored: Scored, figures: dict[str, Floats]) -> dict[str, tuple[float, float]]:
