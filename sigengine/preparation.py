@@ -96,11 +96,6 @@ class Cleaner:
         names, lines, held, skipped = [], [], [], []
         for part in parts:
             ids = rule.rename(part.features)
-            if len(damaged := np.flatnonzero(ids.str.fullmatch(_SPREADSHEET_DAMAGE))):
-                raise InputError(
-                    f"{self.place}: a spreadsheet seems to have turned feature IDs into dates or numbers: "
-                    f"{_at_lines(ids[damaged], part.lines[damaged])}. Restore them, or map them with aliases."
-                )
             summary, repeated = summary_rows(ids), ids.isin(repeats)
             skipped += ids[summary].tolist()
             values, numbers = part.values, part.lines
@@ -114,13 +109,21 @@ class Cleaner:
             lines.append(numbers)
             yield values
         self.features = _joined(names)
+        damaged, dates = np.flatnonzero(self.features.str.fullmatch(_SPREADSHEET_DAMAGE)), ""
+        if len(damaged):
+            dates = (
+                f"A spreadsheet seems to have turned feature IDs into dates or numbers: "
+                f"{_at_lines(self.features[damaged], np.concatenate(lines)[damaged], 40)}. "
+                "They are not guessed at; restore them, or map them with aliases."
+            )
+            self.notes.append(dates)
         if not self.features.is_unique:
             twice = self.features.duplicated(keep=False)
             order = np.argsort(self.features[twice], kind="stable")
             raise InputError(
                 f"{self.place}: feature IDs are repeated: "
                 f"{_at_lines(self.features[twice][order], np.concatenate(lines)[twice][order])}. "
-                'Name a rule for them: duplicates = "mean", "sum" or "first".'
+                f'Name a rule for them: duplicates = "mean", "sum" or "first". {dates}'.strip()
             )
         if held:
             groups = pd.concat(held).groupby(level=0)
@@ -139,9 +142,9 @@ def _joined(parts: list[pd.Index]) -> pd.Index:
     return pd.Index([], dtype=str).append(parts)
 
 
-def _at_lines(ids: pd.Index, lines: np.ndarray) -> str:
-    shown = ", ".join(f"{name!r} (line {line})" for name, line in zip(ids[:6], lines, strict=False))
-    return shown if len(ids) <= 6 else f"{shown} and {len(ids) - 6:,} more"
+def _at_lines(ids: pd.Index, lines: np.ndarray, limit: int = 6) -> str:
+    shown = ", ".join(f"{name!r} (line {line})" for name, line in zip(ids[:limit], lines, strict=False))
+    return shown if len(ids) <= limit else f"{shown} and {len(ids) - limit:,} more"
 
 
 def frame_rows(frame: pd.DataFrame, place: str) -> tuple[pd.Index, Rows]:

@@ -167,8 +167,9 @@ def _widest_first(rows: list[Row]) -> int:
         )
         if row.span >= width - 1 and not is_title:
             # A header may itself start with #. Then the first plain row is already data.
+            above, decimals = rows[i - 1], any("." in cell and is_number(cell) for cell in row.cells[1:])
             commented = (
-                i and rows[i - 1].is_comment and rows[i - 1].span >= width and worded(rows[i - 1]) and not worded(row)
+                i and above.is_comment and above.span >= width and (decimals or (worded(above) and not worded(row)))
             )
             return i - 1 if commented else i
     return max(plain[0] - 1, 0)

@@ -10,7 +10,7 @@ import json
 import os
 import uuid
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +22,10 @@ from sigengine.errors import InputError
 DEFAULT_STORE = "sigengine-store"
 
 
-@cache
-def _backend(url: str) -> Any:
+@lru_cache(maxsize=64)
+def _backend(url: str, create: bool = False) -> Any:
     try:
-        return obstore.store.from_url(url) if "://" in url else obstore.store.LocalStore(url)
+        return obstore.store.from_url(url) if "://" in url else obstore.store.LocalStore(url, mkdir=create)
     except (BaseError, ValueError) as error:
         raise InputError(f"The store {url} cannot be opened: {str(error).splitlines()[0]}") from None
 
@@ -94,9 +94,10 @@ class Store:
             obstore.delete(self.backend, keys)
 
     def zarr(self, prefix: str, read_only: bool = True) -> Any:
-        from zarr.storage import ObjectStore, StorePath
+        from zarr.storage import ObjectStore
 
-        return StorePath(ObjectStore(self.backend, read_only=read_only), prefix)
+        # Rooted at the prefix, or Zarr would write group metadata into every folder above it.
+        return ObjectStore(_backend(self.locate(prefix), create=not read_only), read_only=read_only)
 
 
 def require_format(record: dict[str, Any], known: int, what: str) -> None:

@@ -14,7 +14,6 @@ from sigengine.outcome import column_of
 from sigengine.storage.delimited import HEAD_LINES, Header, Row, find_header, find_separator, open_text, split
 
 _ID_HEADINGS = {"gene", "genes", "feature", "features", "id", "symbol", "name", "marker", "markers", "mirna", "target"}
-_ALIAS_HEADINGS = {"old", "from", "alias", "old_id", "old_symbol", "previous", "source"}
 
 
 def _lines(path: Path) -> list[str]:
@@ -115,7 +114,7 @@ def read_aliases(path: Path) -> dict[str, str]:
     aliases: dict[str, str] = {}
     for row in _rows(path):
         cells = [cell for cell in row.cells if cell]
-        if not aliases and (len(cells) == 1 or cells[0].casefold() in _ALIAS_HEADINGS):
+        if not aliases and len(cells) == 1:  # a title
             continue
         if len(cells) < 2 or aliases.setdefault(cells[0], cells[1]) != cells[1]:
             raise InputError(f"{path}, line {row.line}: {cells[0]!r} needs exactly one new ID. Correct that row.")

@@ -128,7 +128,9 @@ def _relative_levels(layer: Layer, cohorts: dict[str, Cohort], found: Findings) 
     found.add("relative_levels", qpcr.relative_levels(pd.DataFrame(values, features, layer.samples), controls), **keys)
     known, reader = layer.outcome.known, Reader(InMemory(values), "cq")
     if layer.outcome.counts().all():
-        layout = lay_out(reader, known, layer.outcome.take(known), layer.subject_codes[known], None, None)
+        layout = lay_out(
+            reader, known, layer.samples[known], layer.outcome.take(known), layer.subject_codes[known], None, None
+        )
         trial = Trial(Blocks(layout.reader, features), layout.design, StatisticOptions(), max_missing=1)
         scores = run_test("student", trial)
         p, q = significance(scores)

@@ -64,7 +64,13 @@ def plan_comparisons(study: Study, cohorts: dict[str, Cohort], mapper: Mapper) -
         batches = pd.factorize(layer.batch, sort=True)[0] if layer.batch is not None and spec.use_batch else None
         for feature_class, data in _classes(layer, spec, mapper):
             layout = lay_out(
-                data.reader, np.arange(len(layer.samples)), layer.outcome, layer.subject_codes, batches, covariates
+                data.reader,
+                np.arange(len(layer.samples)),
+                layer.samples,
+                layer.outcome,
+                layer.subject_codes,
+                batches,
+                covariates,
             )
             if layout.design.outcome.kind == "survival" and "pairs" in layout.needs:
                 raise InputError(

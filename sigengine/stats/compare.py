@@ -107,7 +107,7 @@ def compare_features(
         },
         copy=False,
     )
-    facts = {
+    facts: dict[str, Any] = {
         "test": name,
         "adjust": "SAM's false discovery rate" if name == "sam" and options.adjust == "bh" else options.adjust,
         "max_q": max_q,
@@ -117,8 +117,9 @@ def compare_features(
         "informative_samples": layout.informative,
         "allows_for": [] if name == "fisher" else list(layout.needs.values()),
         "notes": [*layout.notes, *([TWO_LIBRARIES] if name == "fisher" else [])],
-        **{key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in scores.facts.items()},
     }
+    for key, value in scores.facts.items():  # an array has one entry for each sample
+        facts[key] = dict(zip(layout.names, value.tolist(), strict=True)) if isinstance(value, np.ndarray) else value
     return Comparison(table, facts, trial)
 
 

@@ -21,6 +21,7 @@ MAX_TERMS = 500
 class Layout:
     reader: Reader
     design: Design
+    names: pd.Index  # of the design's samples; a pool goes by its first
     needs: dict[str, str]  # what a test must honour (pairs, batches, covariates), each with its wording
     informative: int  # samples that inform the effect
     notes: list[str]
@@ -29,6 +30,7 @@ class Layout:
 def lay_out(
     reader: Reader,
     columns: Ints,
+    names: pd.Index,
     outcome: Outcome,
     subjects: Ints | None,
     batches: Ints | None,
@@ -36,7 +38,7 @@ def lay_out(
 ) -> Layout:
     """Pool repeats within a class, and make blocks of subjects with several classes, or else of batches.
 
-    ``columns`` are columns of the reader's source; the other arguments follow them.
+    ``columns`` are columns of the reader's blocks; the other arguments follow them.
     """
     needs, notes, samples = {}, [], np.ones(len(columns), np.int64)
     terms = [] if covariates is None else [_terms(covariates[name]) for name in covariates]
@@ -65,18 +67,19 @@ def lay_out(
             how = "summed" if reader.scale == "counts" else "averaged"
             notes.append(f"{samples[samples > 1].sum():,} repeated samples were {how} within subject and class.")
             library = None if reader.library is None else np.add.reduceat(reader.library[columns[order]], pools)
-            reader = replace(reader, columns=columns[order], pools=pools, library=library)
+            in_source = columns if reader.columns is None else reader.columns[columns]
+            reader = replace(reader, columns=in_source[order], pools=pools, library=library)
             columns = np.arange(len(first))
         else:
             columns = columns[first]
         terms = [np.add.reduceat(term[order], pools) / samples[:, None] for term in terms]
-        outcome = outcome.take(first)
+        outcome, names = outcome.take(first), names[first]
     design = Design(columns, outcome, blocks, np.hstack(terms) if terms else None)
     informative = int(samples.sum())
     if blocks is not None and outcome.kind != "survival":
         level = pd.Series(outcome.codes if outcome.value is None else outcome.value)
         informative = int(samples[level.groupby(blocks).transform("nunique") > 1].sum())
-    return Layout(reader, design, needs, informative, notes)
+    return Layout(reader, design, names, needs, informative, notes)
 
 
 def _terms(column: pd.Series) -> Floats:

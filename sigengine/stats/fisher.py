@@ -30,8 +30,8 @@ def fisher(trial: Trial) -> Scores:
 
     def strength() -> Floats:
         # Past the smallest float, p-values are all zero. The squared z of the two shares goes on ordering them.
-        excess = (y1 * n0 - y0 * n1) ** 2 / ((y0 + y1) * n0 * n1)
-        return np.asarray(np.where(p > 0, -np.log(p), 1000 + excess))
+        excess = (y1 * n0 - y0 * n1) ** 2 / (np.maximum(y0 + y1, 1) * n0 * n1)
+        return np.asarray(np.where(p > 1e-300, -np.log(np.maximum(p, 1e-300)), 1000 + excess))
 
     odds = y1 * (n0 - y0) / (y0 * (n1 - y1))
     return Scores(high - low, odds, status, lambda: (p, None), strength, extra={"mean": (low + high) / 2})

@@ -64,7 +64,7 @@ def compare(
     reader = Reader(InMemory(-values if scale == "cq" else values), scale, library)
     subjects, batches = _codes(subject, samples[columns], "subject"), _codes(batch, samples[columns], "batch")
     extra = None if extra is None else extra.iloc[columns]
-    layout = lay_out(reader, columns, outcome.take(columns), subjects, batches, extra)
+    layout = lay_out(reader, columns, samples[columns], outcome.take(columns), subjects, batches, extra)
     result = compare_features(Blocks(reader, features), layout, settings, assay="frame", seed=seed, place="compare")
     result.table.attrs.update(result.facts.items(), samples_left_out=len(samples) - len(columns))
     return result.table

@@ -42,7 +42,7 @@ def voom(trial: Trial) -> Scores:
     mean[kept] = level - offset.mean() + np.log2(1e6)
     scores = moderate(Fit(*fit), status, trial)
     scores.extra["mean"] = mean
-    scores.facts.update(tmm_factors=factors, effective_library=totals[design.columns])
+    scores.facts["tmm_factors"] = factors
     return scores
 
 

@@ -1,0 +1,128 @@
+"""Each method beside its fastest peer, in one run, on one core. See docs/speed.md for the set-up."""
+
+import argparse
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import timing
+from timing import best, report
+
+# isort: split
+import baselines
+import numpy as np
+import pandas as pd
+import scipy.stats
+from sklearn.feature_selection import f_classif
+
+import sigengine
+from sigengine.models import dwd
+from sigengine.models.pam import Pam
+from sigengine.models.training import Matrix, Training
+from sigengine.outcome import Outcome
+from sigengine.stats import mixtures
+
+HERE = Path(timing.__file__).parent
+rng = np.random.default_rng(2027)
+
+
+def peer(job, x, y):
+    """Seconds, or NaN if the peer is not installed."""
+    if job in ("edgeR", "samr", "multtest", "pamr"):
+        command = [os.environ.get(f"RSCRIPT_{job.upper()}", "Rscript"), HERE / "peers.R"]
+    else:
+        command = [os.environ.get("PEERS_PYTHON", "python"), HERE / "peers.py"]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in (("x", x.T), ("y", y)):
+            np.ascontiguousarray(array, float).tofile(Path(folder, name))
+        try:
+            return float(subprocess.run([*command, job, folder], capture_output=True, check=True).stdout.split()[-1])
+        except (OSError, subprocess.CalledProcessError):
+            return np.nan
+
+
+def ours(x, y, scale="log2", event=None, **options):
+    frame = pd.DataFrame(x, [f"g{i}" for i in range(len(x))], [f"s{i}" for i in range(len(y))])
+    keys = {"positive": 1} if event is None else {"event": pd.Series(event, frame.columns)}
+    return best(lambda: sigengine.compare(frame, pd.Series(y, frame.columns), scale=scale, **keys, **options))
+
+
+def normal(features, samples):
+    return rng.normal(8, 1, (features, samples)), np.arange(samples) % 2
+
+
+def search(shrink):
+    for markers, cases, controls, target in ((26, 409, 87, 45), (20, 409, 87, None), (22, 1501, 1100, None)):
+        votes, is_case = (
+            rng.random((markers - 4 * (shrink > 1), cases + controls)) < 0.5,
+            np.arange(cases + controls) < cases,
+        )
+        found = {}
+        mine = best(lambda: found.update(table=sigengine.search_panels(votes, is_case)))  # noqa: B023
+        theirs = best(lambda: found.update(youden=baselines.best_panel(votes, is_case)[0]), 2)  # noqa: B023
+        assert np.isclose(found["table"]["youden"][0], found["youden"])
+        report(f"All panels of {len(votes)} markers, {cases} + {controls} samples", mine, "NumPy", theirs, target)
+
+
+def tests(shrink):
+    genes = 20_000 // shrink
+    x, y = normal(genes, 500)
+    a, b, by_sample = x[:, y == 1], x[:, y == 0], np.ascontiguousarray(x.T)
+    theirs = best(lambda: scipy.stats.ttest_ind(a, b, axis=1, equal_var=False))
+    report(f"Welch t, {genes:,} x 500", ours(x, y, test="welch"), "SciPy", theirs, 4)
+    report("One-way F, same", ours(x, y, test="anova"), "scikit-learn", best(lambda: f_classif(by_sample, y)), 2)
+    report("Moderated t, same", ours(x, y), "pylimma", peer("pylimma", x, y), 8)
+    for name, values in (("with ties", x.round(1)), ("without ties", x)):
+        report(f"Wilcoxon {name}, same", ours(values, y, test="wilcoxon"), "illico", peer("illico", values, y), 2)
+    mean = rng.lognormal(5, 2, (genes, 1))
+    counts = rng.poisson(mean * rng.gamma(10, 0.1, (genes, 100)))
+    report(
+        f"TMM and voom, {genes:,} x 100", ours(counts, y[:100], "counts"), "limma", peer("edgeR", counts, y[:100]), 10
+    )
+    counts = rng.poisson(mean * rng.gamma(25, 0.04, (genes, 2)))
+    report(
+        f"Fisher, {genes:,} pairs", ours(counts, y[:2], "counts"), "exact-tests", peer("exact-tests", counts, y[:2]), 2
+    )
+    x, y = normal(genes, 200)
+    report(f"SAM, 100 shuffles, {genes:,} x 200", ours(x, y, test="sam"), "samr", peer("samr", x, y), 100)
+    report(
+        "maxT, 1,000 shuffles, same", ours(x, y, test="welch", adjust="maxt"), "multtest", peer("multtest", x, y), 50
+    )
+    x, days, event = normal(genes, 300)[0], rng.integers(1, 100, 300), rng.random(300) < 0.6
+    theirs = best(lambda: baselines.cox_scores(x, days, event))
+    report(f"Cox scores with ties, {genes:,} x 300", ours(x, days, event=event), "NumPy", theirs, 2)
+
+
+def mixture(shrink):
+    means = np.array([[200, 60], [90, 50], [40, 95], [150, 420]])[rng.integers(4, size=4000 // shrink)]
+    y0, y1 = rng.poisson(means).T.astype(float)
+    found = {}
+    mine = best(lambda: found.update(table=mixtures.select(mixtures.Difference.of(y0, y1))[1]), 2)
+    start = time.perf_counter()
+    theirs = [max(baselines.skellam_em(y1 - y0, j, rng) for _ in range(10 if j > 1 else 1)) for j in range(1, 9)]
+    seconds = time.perf_counter() - start
+    assert found["table"]["log_likelihood"][3] >= theirs[3] - 0.01
+    report(f"Skellam mixtures, 1 to 8 clusters, {len(y0):,} genes", mine, "SciPy EM", seconds, 20)
+
+
+def subtypes(shrink):
+    x, codes = rng.normal(8, 1, (10_000 // shrink, 200)), np.arange(200) % 4
+    x[:200] += rng.normal(0, 0.5, (200, 4))[:, codes]
+    features, outcome = pd.Index([f"g{i:05d}" for i in range(len(x))]), Outcome(codes, tuple("abcd"))
+    mine = best(lambda: Pam().fit(Training(Matrix.of(x, features), np.arange(200), outcome, np.arange(200), 0)))
+    report(f"PAM and 10-fold tuning, {len(x):,} x 200, 4 classes", mine, "pamr", peer("pamr", x, codes), 20)
+    x, y = normal(1400 // shrink, 200)
+    x += rng.normal(0, 0.5, (len(x), 1)) * y
+    report(f"DWD, {len(x):,} x 200", best(lambda: dwd.shift(x.T[y == 0], x.T[y == 1])), "dwd", peer("dwd", x, y), 50)
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (search, tests, mixture, subtypes)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=list(jobs), help=", ".join(jobs))
+    parser.add_argument("--shrink", type=int, default=1, help="divide the number of features by this")
+    arguments = parser.parse_args()
+    for name in arguments.jobs:
+        jobs[name](arguments.shrink)

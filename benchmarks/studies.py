@@ -1,0 +1,100 @@
+"""Whole studies through the command line, with wall time and peak memory. See docs/speed.md."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import timing
+
+# isort: split
+import baselines
+import numpy as np
+import pandas as pd
+import psutil
+
+import sigengine
+
+OUTCOME = '[outcome]\ncolumn = "status"\npositive = "tumour"\nnegative = "normal"\n'
+
+
+def command(*words):
+    """Wall seconds, and the peak memory in MiB of the driver and of its largest worker."""
+    start, peaks = time.perf_counter(), {}
+    with psutil.Popen(
+        [sys.executable, "-m", "sigengine", *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as run:
+        while run.poll() is None:
+            try:
+                for process in [run, *run.children(recursive=True)]:
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) // 1024
+                run.wait(0.1)
+            except (psutil.Error, OSError, IndexError):
+                continue
+    assert run.returncode == 0, words
+    return time.perf_counter() - start, peaks.pop(run.pid), max(peaks.values(), default=0)
+
+
+def panel(data):
+    cohort = data / "cohorts/mirna_tcga_brca"
+    cohorts = f"""[cohorts.tcga]\nsamples = "{cohort}/samples.tsv"\nsubject = "patient"
+assays.mirna = {{ path = "{cohort}/counts.tsv.gz", scale = "counts" }}\n"""
+    Path("study.toml").write_text(f'name = "brca"\n{cohorts}{OUTCOME}[models.panel]\nkind = "panel"\n')
+    counts, samples = pd.read_table(cohort / "counts.tsv.gz", index_col=0), pd.read_table(cohort / "samples.tsv")
+    values, is_case = np.log2(counts / counts.sum() * 1e6 + 1).to_numpy(), (samples["status"] == "tumour").to_numpy()
+    fold = np.arange(len(is_case)) % 5 > 0
+    part = np.ascontiguousarray(values[:, fold])
+    plain = 1046 * timing.best(lambda: baselines.fit_panel(part, is_case[fold]))
+    stores = (f"store{number}" for number in range(100))  # a new one each time, so that ingest is counted
+    for name, target in (("", 30), (" --workers 1", None), (" --cluster", None), (" --prefect", None)):
+        runs = [command("run", "study.toml", "--store", next(stores), *name.split()) for _ in range(3)]
+        seconds, driver, worker = min(runs)
+        timing.report(
+            f"`sigengine run{name}`, peak {max(driver, worker)} MiB", seconds, "1,046 plain fits", plain, target
+        )
+    timing.report(
+        "`sigengine.run`, warm",
+        timing.best(lambda: sigengine.run("study.toml", next(stores)), 2),
+        "1,046 plain fits",
+        plain,
+    )
+    os.environ["NUMBA_CACHE_DIR"] = str(Path("empty cache").resolve())
+    timing.report(
+        "First run ever, compiling", command("run", "study.toml", "--store", next(stores))[0], "1,046 plain fits", plain
+    )
+    assert np.isclose(
+        sigengine.open_result("brca", "store0").table("panels")["youden"][0], baselines.fit_panel(values, is_case)[0]
+    )
+
+
+def large(_):
+    """Simulated methylation fractions, 1,000 samples wide."""
+    rng, ids = np.random.default_rng(0), [f"s{i}" for i in range(1000)]
+    pd.DataFrame({"sample": ids, "status": ["tumour", "normal"] * 500}).to_csv("samples.csv", index=False)
+    rows = [",".join(f"{value:.4f}" for value in rng.beta(2, 5, 1000)) for _ in range(4999)]
+    cohorts = '[cohorts.c]\nsamples = "samples.csv"\nassays.m = { path = "values.csv", scale = "beta" }\n'
+    Path("study.toml").write_text(f'name = "large"\n{cohorts}{OUTCOME}[compare]\n')
+    for features in (112_500, 225_000, 450_000):
+        with open("values.csv", "w") as file:
+            file.write(f"feature,{','.join(ids)}\n")
+            file.writelines(f"cg{i:08d},{rows[i % len(rows)]}\n" for i in range(features))
+        store = ["--store", f"store{features}"]
+        runs = [command(*words, "study.toml", *store) for words in (["ingest"], ["run"], ["run", "--cluster"])]
+        cells = [
+            f"{seconds:.1f} s, {driver} MiB" + f", worker {worker} MiB" * bool(worker)
+            for seconds, driver, worker in runs
+        ]
+        print(f"| {features:,} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=["panel", "large"])
+    job, data = parser.parse_args().job, Path(os.environ.get("SIGENGINE_TEST_DATA", ".")).resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        {"panel": panel, "large": large}[job](data)
