@@ -114,13 +114,12 @@ def column_of(table: pd.DataFrame, name: str, place: str) -> pd.Series:
     if len(found) != 1:
         raise InputError(f"{place} has no column {name!r}. {suggestion(name, table.columns)}")
     column = table[found[0]]
-    if isinstance(column.dtype, pd.StringDtype):
-        return column.fillna("").str.strip()
-    return pd.Series([as_text(value) for value in column], column.index, str, found[0])
+    return pd.Series([as_text(value) for value in column.tolist()], column.index, str, found[0])
 
 
 def is_one_of(text: pd.Series, values: tuple[str, ...]) -> Bools:
-    return text.str.casefold().isin([value.casefold() for value in values]).to_numpy()
+    wanted = {value.casefold() for value in values}
+    return np.array([cell.casefold() in wanted for cell in text.tolist()], bool)
 
 
 def parse_numbers(text: pd.Series) -> Floats:

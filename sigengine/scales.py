@@ -18,6 +18,7 @@ UNITS = {"counts": "log2(CPM + 1)", "linear": "log2(value + 1)", "cq": "log2 lev
 # Bounds that no value can pass, and the greatest magnitude that a log scale plausibly reaches.
 _POSSIBLE = {"counts": (0, 2.0**53), "linear": (0, np.inf), "beta": (0, 1), "cq": (0, 60)}
 _PLAUSIBLE = {"log2": 50, "log10": 15}
+_ABSURD = 1e100
 _TILE = 65_536  # values that stay in cache from one check to the next
 
 
@@ -64,6 +65,11 @@ class ScaleCheck:
     low: float = np.inf
     high: float = -np.inf
 
+    @property
+    def safe_within(self) -> float | None:
+        """A magnitude up to which any value passes, if the scale asks nothing more of its values."""
+        return None if self.scale in _POSSIBLE else _PLAUSIBLE.get(self.scale, _ABSURD)
+
     def add(self, values: Floats, features: pd.Index, samples: pd.Index) -> None:
         flat, whole = values.ravel("K"), True
         for start in range(0, len(flat), _TILE):
@@ -79,8 +85,8 @@ class ScaleCheck:
                 f"{samples[column]!r}, {why}"
             )
 
-        if max(-low, high) > 1e100:
-            stop(abs(values) > 1e100, "which is no measurement. Replace it with a number or with NA.")
+        if max(-low, high) > _ABSURD:
+            stop(abs(values) > _ABSURD, "which is no measurement. Replace it with a number or with NA.")
         other = "Declare the scale that the values have: log2 for logs, linear for CPM or TPM, arbitrary otherwise."
         least, most = _POSSIBLE.get(self.scale, (-np.inf, np.inf))
         if low < least:

@@ -84,9 +84,9 @@ def test_em_and_both_cluster_tests_reach_a_general_optimisers_maxima(kind):
 
 def test_enrichment_check_value_and_universe():
     genes = [f"G{i}" for i in range(100)]
-    sets = {"hit": genes[:10] + ["unmeasured"], "miss": genes[50:60], "small": genes[:4]}
+    sets = {"hit": [*genes[:10], "unmeasured"], "miss": genes[50:60], "small": genes[:4]}
     table = over_representation(
-        {"list": ["g0", "G0", *genes[1:3], *genes[20:25]]}, genes + ["g7"], EnrichmentOptions(gene_sets=sets)
+        {"list": ["g0", "G0", *genes[1:3], *genes[20:25]]}, [*genes, "g7"], EnrichmentOptions(gene_sets=sets)
     )
     assert table["gene_set"].tolist() == ["hit", "miss"]
     assert table.loc[0, ["p_value", "enrichment", "universe"]].tolist() == approx([0.031388, 3.75, 100], abs=5e-7)

@@ -142,7 +142,7 @@ def test_ids_turned_into_dates_are_listed_and_never_guessed():
     write_study(values.rename(index={"g003": "2-Sep", "g004": "2.31E+13"}), samples)
     assert "'2-Sep' (line 5), '2.31E+13' (line 6)" in sigengine.run("study.toml").manifest["notes"][0]
     write_study(values.rename(index={"g003": "1-Mar", "g004": "1-Mar"}), samples)
-    with pytest.raises(InputError, match="repeated.*spreadsheet"):
+    with pytest.raises(InputError, match=r"repeated.*spreadsheet"):
         sigengine.run("study.toml")
 
 

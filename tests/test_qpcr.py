@@ -86,9 +86,11 @@ def test_long_wide_and_instrument_layouts_agree():
         "Sample,Target,Cq\ns1,A,20.5\ns1,A,21\ns1,B,Undetermined\ns2,A,22\ns2,A,23\ns2,B,30\n",
         "target;s1;s1;s2;s2\nA;20,5;21;22;23\nB;NA;;30;30\n",
         "* Block Type = 96\n\n[Sample Setup]\nWell\tSample Name\tTarget Name\n1\ts1\tA\n\n[Results]\n"
-        "Well\tOmit\tSample Name\tTarget Name\tTask\tCT\tCt Mean\n1\tfalse\ts1\tA\tUNKNOWN\t20.5\t1\n2\tfalse\ts1\tA\tUNKNOWN\t21\n"
+        "Well\tOmit\tSample Name\tTarget Name\tTask\tCT\tCt Mean\n"
+        "1\tfalse\ts1\tA\tUNKNOWN\t20.5\t1\n2\tfalse\ts1\tA\tUNKNOWN\t21\n"
         "3\ttrue\ts1\tA\tUNKNOWN\t9\t1\n4\tfalse\ts1\tB\tUNKNOWN\tUndetermined\t\n5\tfalse\twater\tB\tNTC\t38\t\n"
-        "6\tfalse\ts2\tA\tUNKNOWN\t22\t\n7\tfalse\ts2\tA\tUNKNOWN\t23\t\n8\tfalse\ts2\tB\tUNKNOWN\t30\t\n\nAnalysis Type\tSingleplex\n",
+        "6\tfalse\ts2\tA\tUNKNOWN\t22\t\n7\tfalse\ts2\tA\tUNKNOWN\t23\t\n8\tfalse\ts2\tB\tUNKNOWN\t30\t\n"
+        "\nAnalysis Type\tSingleplex\n",
     ]
     expected = np.log2([[(2**19.5 + 2**19) / 2, (2**18 + 2**17) / 2], [1, 2**10]])
     for text in texts:

@@ -19,9 +19,10 @@ from sigengine.findings import Findings
 from sigengine.mapper import Mapper
 from sigengine.matrix import libraries
 from sigengine.outcome import column_of, is_one_of, parse_numbers, require_classes
-from sigengine.stats.compare import Comparison, choose_test, compare_features
+from sigengine.stats.compare import Comparison, compare_features, set_up
 from sigengine.stats.count_study import count_study
 from sigengine.stats.design import Layout, lay_out
+from sigengine.stats.trial import Trial
 from sigengine.study import CompareSpec, Study
 
 _PCA_FEATURES, _HEAT_MAP_FEATURES = 500, 40
@@ -35,6 +36,8 @@ class Part:
     feature_class: str | None
     data: Blocks
     layout: Layout
+    test: str
+    trial: Trial
     notes: list[str]
 
     @property
@@ -76,8 +79,7 @@ def plan_comparisons(study: Study, cohorts: dict[str, Cohort], mapper: Mapper) -
                 raise InputError(
                     "compare: some subjects have samples with different survival times. Keep one time each."
                 )
-            choose_test(spec, layout, "compare")
-            parts.append(Part(layer, feature_class, data, layout, notes))
+            parts.append(Part(layer, feature_class, data, layout, *set_up(data, layout, spec, study.seed), notes))
     return parts
 
 
@@ -136,7 +138,7 @@ def _classes(layer: Layer, spec: CompareSpec, mapper: Mapper) -> Iterator[tuple[
 def run_comparison(study: Study, part: Part) -> Findings:
     spec, layer, found = study.comparison, part.layer, Findings(notes=list(part.notes))
     assert spec is not None
-    result = compare_features(part.data, part.layout, spec, assay=layer.name, seed=study.seed, place="compare")
+    result = compare_features(part.test, part.trial, part.layout, spec, layer.name)
     found.notes += result.facts["notes"]
     found.facts = {"cohort": layer.cohort, "assay": layer.name, "feature_class": part.feature_class, **result.facts}
     found.facts.update(title=part.title, classes=layer.outcome.classes, samples=len(layer.samples))

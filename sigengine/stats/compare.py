@@ -39,7 +39,7 @@ class Comparison:
     trial: Trial
 
 
-def choose_test(options: ComparisonOptions, layout: Layout, place: str) -> str:
+def _choose_test(options: ComparisonOptions, layout: Layout, place: str) -> str:
     """The test asked for, or the one that suits the data. One that cannot honour the design is refused."""
     outcome, scale = layout.design.outcome, layout.reader.scale
     two_libraries = outcome.kind == "two-class" and len(outcome) == 2
@@ -75,14 +75,16 @@ def choose_test(options: ComparisonOptions, layout: Layout, place: str) -> str:
     return name
 
 
-def compare_features(
-    data: Blocks, layout: Layout, options: ComparisonOptions, *, assay: str, seed: int, place: str
-) -> Comparison:
-    name = choose_test(options, layout, place)
+def set_up(data: Blocks, layout: Layout, options: ComparisonOptions, seed: int) -> tuple[str, Trial]:
+    """The test's name and input. Nothing is computed yet."""
+    name = _choose_test(options, layout, "compare")
     design = layout.design
     if name == "cox":  # classes that come with the survival times play no part
         design = replace(design, outcome=replace(design.outcome, codes=0 * design.outcome.codes, classes=()))
-    trial = Trial(replace(data, reader=layout.reader), design, options, options.max_missing, seed)
+    return name, Trial(replace(data, reader=layout.reader), design, options, options.max_missing, seed)
+
+
+def compare_features(name: str, trial: Trial, layout: Layout, options: ComparisonOptions, assay: str) -> Comparison:
     scores = run_test(name, trial)
     p, q = significance(scores)
     if options.adjust != "bh":
@@ -98,7 +100,7 @@ def compare_features(
     table = pd.DataFrame(
         {
             "assay": _text([assay], everywhere),
-            "feature": data.features.array,
+            "feature": trial.data.features.array,
             "test": _text([name], everywhere),
             **{key: np.where(tested, values, np.nan) for key, values in numbers.items()},
             "status": _text(STATUS_NAMES, scores.status),

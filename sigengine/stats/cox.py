@@ -31,20 +31,21 @@ def cox(trial: Trial) -> Scores:
 
 
 def _summarise(columns: Ints, event: Bools, opens: Bools, closes: Bools, block: Floats, centre: Floats) -> Floats:
-    return _scores(by_sample(block), centre, columns, event, opens, closes)
+    flat, stride = by_sample(block)
+    return _scores(flat, centre, columns * stride, event, opens, closes)
 
 
 @kernel
-def _scores(samples: Floats, centre: Floats, columns: Ints, event: Bools, opens: Bools, closes: Bools) -> Floats:
+def _scores(flat: Floats, centre: Floats, starts: Ints, event: Bools, opens: Bools, closes: Bools) -> Floats:
     """Samples join the risk set from the latest time to the earliest."""
     features = len(centre)
     out, risk, events = np.zeros((2, features)), np.zeros((3, features)), np.zeros(features)
     score, information, n, total, squares = out[0], out[1], risk[0], risk[1], risk[2]
     pending = False
-    for i, column in enumerate(columns):
+    for i, start in enumerate(starts):
         if opens[i]:
             risk[:] = 0.0
-        row = samples[column]
+        row = flat[start:]
         for f in range(features):
             present = not np.isnan(row[f])
             x = row[f] - centre[f] if present else 0.0

@@ -13,9 +13,9 @@ from sigengine.errors import InputError, some, suggestion
 from sigengine.ids import Labelled, align, as_text
 from sigengine.matrix import frame_values, libraries, summary_rows
 from sigengine.options import checking
-from sigengine.outcome import Outcome, OutcomeSpec, column_of, is_one_of, read_outcome, require_classes
+from sigengine.outcome import Outcome, OutcomeSpec, column_of, read_outcome, require_classes
 from sigengine.scales import SCALES, Scale, ScaleCheck
-from sigengine.stats.compare import ComparisonOptions, compare_features
+from sigengine.stats.compare import ComparisonOptions, compare_features, set_up
 from sigengine.stats.design import lay_out
 
 
@@ -50,8 +50,9 @@ def compare(
     if (summary := summary_rows(features)).any():
         values, features = values[~summary], features[~summary]
     check = ScaleCheck(scale, "frame", confirm_scale, "pass confirm_scale=True")
-    check.add(values, features, samples)
-    check.finish()
+    if check.safe_within is None:
+        check.add(values, features, samples)
+        check.finish()
 
     outcome = _outcome(labels, samples, positive, negative, exclude, event, settings.test)
     extra = None
@@ -65,7 +66,16 @@ def compare(
     subjects, batches = _codes(subject, samples[columns], "subject"), _codes(batch, samples[columns], "batch")
     extra = None if extra is None else extra.iloc[columns]
     layout = lay_out(reader, columns, samples[columns], outcome.take(columns), subjects, batches, extra)
-    result = compare_features(Blocks(reader, features), layout, settings, assay="frame", seed=seed, place="compare")
+    name, trial = set_up(Blocks(reader, features), layout, settings, seed)
+    if check.safe_within is not None:
+        # No value lies further from its mean than the root of the sum of squares, so the moments, which the
+        # test needs anyway, clear most features and save a pass over the matrix.
+        with np.errstate(invalid="ignore"):
+            _, mean, squares = trial.moments
+            doubtful = np.flatnonzero(~(abs(mean) + np.sqrt(squares) <= check.safe_within).all(axis=0))
+        rows = doubtful if 8 * len(doubtful) < len(values) and layout.reader is reader else slice(None)
+        check.add(values[rows], features[rows], samples)
+    result = compare_features(name, trial, layout, settings, "frame")
     result.table.attrs.update(result.facts.items(), samples_left_out=len(samples) - len(columns))
     return result.table
 
@@ -101,7 +111,7 @@ def _outcome(
     else:
         text = column_of(table, "labels", "labels")
         named = [as_text(value) for value in np.append(np.array(exclude, object), positive)]
-        others = sorted(text[~is_one_of(text, (*named, "", "NA"))].str.casefold().unique())
+        others = sorted({cell.casefold() for cell in text.tolist()} - {cell.casefold() for cell in (*named, "", "NA")})
         if positive is None and (len(others) > 2 or test == "anova") and len(others) > 1:
             spec["classes"] = others
         elif positive is not None and len(others) == 1:

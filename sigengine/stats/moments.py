@@ -27,36 +27,45 @@ def summarise(values: Floats, columns: Ints, codes: Ints, groups: int) -> Floats
     order = np.argsort(codes, kind="stable")
     bounds = np.searchsorted(codes[order], np.arange(groups + 1))
     out = np.zeros((3, groups, len(values)))
-    _accumulate(by_sample(values), columns[order], bounds, out)
+    flat, stride = by_sample(values)
+    _accumulate(flat, columns[order] * stride, bounds, out)
     return out
 
 
-def by_sample(values: Floats) -> Floats:
-    """Samples x features, for kernels that vectorise along features. A DataFrame's values need no copy."""
-    return values.T if values.strides[0] == values.itemsize else np.ascontiguousarray(values.T)
+def by_sample(values: Floats) -> tuple[Floats, int]:
+    """A flat array in which sample s's features start at s * stride, for kernels that vectorise along features.
+
+    A block of a DataFrame needs no copy. As a two-dimensional slice, numba would not know that it is contiguous.
+    """
+    samples = values.T
+    if samples.strides[1] != samples.itemsize or samples.strides[0] <= 0 or samples.strides[0] % samples.itemsize:
+        samples = samples.copy()
+    stride = samples.strides[0] // samples.itemsize
+    length = (len(samples) - 1) * stride + len(values)
+    return np.lib.stride_tricks.as_strided(samples, (length,), (samples.itemsize,), writeable=False), stride
 
 
 @kernel
-def _accumulate(samples: Floats, order: Ints, bounds: Ints, out: Floats) -> None:
-    features = samples.shape[1]
+def _accumulate(flat: Floats, starts: Ints, bounds: Ints, out: Floats) -> None:
+    features = out.shape[2]
     shift, gaps = np.zeros(features), np.zeros(features, np.bool_)
     for group in range(len(bounds) - 1):
-        members = order[bounds[group] : bounds[group + 1]]
+        members = starts[bounds[group] : bounds[group + 1]]
         n, total, squares = out[0, group], out[1, group], out[2, group]
         if not len(members):
             total[:] = np.nan
             continue
         # Sums are of departures from one member, so they do not cancel and a constant gives exact zeros.
-        shift[:] = samples[members[0]]
+        shift[:] = flat[members[0] : members[0] + features]
         whole = len(members) // 4 * 4
         for i in range(0, whole, 4):
-            a, b, c, d = samples[members[i]], samples[members[i + 1]], samples[members[i + 2]], samples[members[i + 3]]
+            a, b, c, d = flat[members[i] :], flat[members[i + 1] :], flat[members[i + 2] :], flat[members[i + 3] :]
             for f in range(features):
                 w, x, y, z = a[f] - shift[f], b[f] - shift[f], c[f] - shift[f], d[f] - shift[f]
                 total[f] += (w + x) + (y + z)
                 squares[f] += (w * w + x * x) + (y * y + z * z)
         for member in members[whole:]:
-            a = samples[member]
+            a = flat[member:]
             for f in range(features):
                 total[f] += a[f] - shift[f]
                 squares[f] += (a[f] - shift[f]) ** 2
@@ -68,12 +77,12 @@ def _accumulate(samples: Floats, order: Ints, bounds: Ints, out: Floats) -> None
         for member in members if len(redo) else members[:0]:
             for at in range(len(redo)):
                 f = int(redo[at])
-                if not np.isnan(samples[member, f]):
+                if not np.isnan(flat[member + f]):
                     if not n[f]:
-                        shift[f] = samples[member, f]
+                        shift[f] = flat[member + f]
                     n[f] += 1
-                    total[f] += samples[member, f] - shift[f]
-                    squares[f] += (samples[member, f] - shift[f]) ** 2
+                    total[f] += flat[member + f] - shift[f]
+                    squares[f] += (flat[member + f] - shift[f]) ** 2
         for f in range(features):
             step = total[f] / n[f]
             squares[f] = squares[f] - total[f] * step if n[f] else 0.0
