@@ -225,6 +225,7 @@ def main(tokens: list[str] | None = None) -> int:
 def script() -> None:
     # The libraries make a million objects that live to the end. Scanning them for cycles costs a tenth of a run.
     gc.set_threshold(200_000, 20, 100)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -9,10 +9,11 @@ from sigengine.arrays import Bools, Floats
 from sigengine.errors import InputError, some
 from sigengine.ids import text_ids
 
-# STAR's and HTSeq's tallies of reads that belong to no feature.
+# STAR's and HTSeq's tallies of reads that belong to no feature, and a spreadsheet's sums.
 _SUMMARY_ROWS = [
     *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
     *("__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
+    *("Total", "TOTAL", "Grand Total"),
 ]
 
 

@@ -118,7 +118,10 @@ def column_of(table: pd.DataFrame, name: str, place: str) -> pd.Series:
 
 
 def is_one_of(text: pd.Series, values: tuple[str, ...]) -> Bools:
+    """Ignoring letter case, and the ".0" that programs add to whole numbers in a column with gaps."""
     wanted = {value.casefold() for value in values}
+    for whole in [value.removesuffix(".0") for value in wanted if value.removesuffix(".0").lstrip("-").isdecimal()]:
+        wanted |= {whole, f"{whole}.0"}
     return np.array([cell.casefold() in wanted for cell in text.tolist()], bool)
 
 

@@ -135,7 +135,7 @@ class Cleaner:
             raise InputError(f"{self.place} holds no values. Give a row of numbers for each feature.")
         check.finish()
         if skipped:
-            self.notes.append(f"The aligner's summary rows {some(skipped)} are no features, and were left out.")
+            self.notes.append(f"The summary rows {some(skipped)} are no features, and were left out.")
 
 
 def _joined(parts: list[pd.Index]) -> pd.Index:
@@ -154,7 +154,9 @@ def frame_rows(frame: pd.DataFrame, place: str) -> tuple[pd.Index, Rows]:
 
 def cq_levels(table: pd.DataFrame, preparation: Preparation, place: str) -> qpcr.Levels:
     wells = qpcr.wells_of(table, preparation.cq, place)
-    wells["target"] = preparation.rename(pd.Index(wells["target"], dtype=str))
+    targets = preparation.rename(pd.Index(wells["target"], dtype=str)).to_series(index=wells.index)
+    # Targets are typed in plate by plate, so one target may be spelt in several letter cases.
+    wells["target"] = targets.groupby(targets.str.normalize("NFKC").str.casefold()).transform(lambda own: own.mode()[0])
     return qpcr.normalise(wells, preparation.cq, place)
 
 

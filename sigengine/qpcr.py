@@ -99,6 +99,8 @@ def wells_of(table: pd.DataFrame, options: QpcrOptions, place: str) -> pd.DataFr
         pairs = {"target": np.repeat(table.index, table.shape[1]), "sample": np.tile(table.columns, len(table))}
         long = pd.DataFrame({**pairs, "cq": table.to_numpy().ravel()})
         wells = pd.DataFrame({part: column_of(long, part, place) for part in long.columns})
+        if (wells[["target", "sample"]] == "").any(axis=None):
+            raise InputError(f"{place} has a row with no target or a column with no sample. Name or remove it.")
     if wells.empty:
         raise InputError(f"{place} has no well with both a sample and a target. Name them in the export.")
     cq = _cycles(wells, options.blank, place)
@@ -194,8 +196,8 @@ def primer_checks(table: pd.DataFrame, place: str) -> pd.DataFrame:
         raise InputError(f"{place} has no column {some(sorted(absent))}. A dilution series has target, input and cq.")
     wells = pd.DataFrame({part: column_of(table, name, place) for part, name in found.items()})
     amount = pd.to_numeric(wells["input"].str.replace(",", "."), errors="coerce")
-    if not (amount >= 0).all():
-        raise InputError(f"{place}: input holds {some(wells['input'][~(amount >= 0)])}. Give ng, or 0 for the blank.")
+    if not (known := (amount >= 0) & np.isfinite(amount)).all():
+        raise InputError(f"{place}: input holds {some(wells['input'][~known])}. Give ng, or 0 for the blank.")
     dimer = is_one_of(wells["dimer"], ("true", "yes", "1")) if "dimer" in wells else False
     wells = wells.assign(cq=_cycles(wells, "undetected", place), input=amount, dimer=dimer)
     rows = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 
@@ -81,7 +82,7 @@ class MatrixFile:
         return Rows(features, values, np.arange(line, line + count))
 
     def _untidy(self, part: str, line: int) -> Rows:
-        rows = [row for row in split(part.split("\n"), self.header.separator, line) if not row.is_remark]
+        rows = [row for row in split(StringIO(part), self.header.separator, line) if not row.is_remark]
         values, features = np.empty((len(rows), len(self.samples))), []
         cells = [self.header.cells(row) for row in rows]
         self._mark = self._mark or self._find_mark(cells, [row.line for row in rows])

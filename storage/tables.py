@@ -53,6 +53,11 @@ def read_keyed(source: Path | pd.DataFrame, what: str, key: str | None, expected
         raise InputError(
             f"{place}, line {some(table.index[ids == ''])}: there is no {what} ID. Name or remove the row."
         )
+    if key is None and what == "sample" and not ids.is_unique:
+        raise InputError(
+            f"{place}: sample IDs are repeated: {some(ids[ids.duplicated()].unique())}. Give each sample one row; "
+            f"if the first column, {ids.name!r}, is not the IDs, name the right one with id."
+        )
     columns = {name: column_of(table, name, place).array for name in table.columns if name}
     return pd.DataFrame(columns, index=text_ids(pd.Index(ids.array), what, place))
 
@@ -110,10 +115,14 @@ def read_list(path: Path) -> tuple[str, ...]:
 
 
 def read_aliases(path: Path) -> dict[str, str]:
-    """Two columns: an ID, and what to call it. A header does no harm, as it matches no feature."""
+    """Two columns: an ID, and what to call it, unless the header says new before old. A header matches no feature."""
     aliases: dict[str, str] = {}
+    step = 1
     for row in _rows(path):
         cells = [cell for cell in row.cells if cell]
+        if not aliases and [cell.casefold() for cell in cells] in (["new", "old"], ["to", "from"]):
+            step = -1
+        cells = cells[::step]
         if not aliases and len(cells) == 1:  # a title
             continue
         if len(cells) < 2 or aliases.setdefault(cells[0], cells[1]) != cells[1]:

@@ -68,7 +68,9 @@ def test_no_precision_is_lost_and_plain_xarray_reads_the_store(tmp_path_factory,
 
 def test_a_file_read_in_parts_with_rules_for_its_ids(monkeypatch):
     monkeypatch.setattr(matrices, "_PART_CHARACTERS", 15)
-    Path("m.csv").write_text("id,a,b\nN_unmapped,9000,9000\nE1.5,1,2\nE2.1,10,30\n\n1-Mar,4,4\nE1.5_PAR_Y,3,4\n")
+    Path("m.csv").write_text(
+        "id,a,b\nN_unmapped,9000,9000\nE1.5,1,2\nE2.1,10,30\n\n1-Mar,4,4\nE1.5_PAR_Y,3,4\nTotal,9018,9040\n"
+    )
     spec = AssaySpec(path="m.csv", scale="counts", duplicates="sum", strip_versions=True, aliases={"1-Mar": "MARCH1"})
     assay = ingest_assay(Store.at("."), spec, "m")
     assert dict(zip(assay.features, assay.source.read(0, 3).tolist(), strict=True)) == {
@@ -144,6 +146,12 @@ def test_ids_turned_into_dates_are_listed_and_never_guessed():
     write_study(values.rename(index={"g003": "1-Mar", "g004": "1-Mar"}), samples)
     with pytest.raises(InputError, match=r"repeated.*spreadsheet"):
         sigengine.run("study.toml")
+
+
+def test_numeric_labels_match_with_or_without_a_point():
+    values, samples = simulate()
+    write_study(values, (samples == "case").astype(float), STUDY_FILE.replace('"case"', "1").replace('"control"', "0"))
+    assert sigengine.run("study.toml").table("cohorts")["samples"].tolist() == [30, 30]
 
 
 def test_a_transposed_matrix_is_recognised():

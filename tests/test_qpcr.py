@@ -9,6 +9,7 @@ from pytest import approx
 
 import sigengine
 from sigengine import InputError, qpcr
+from sigengine.preparation import Preparation, prepare
 from sigengine.qpcr import QpcrOptions
 from sigengine.storage.tables import read_cq
 
@@ -59,6 +60,11 @@ def test_sign_non_detects_and_a_failed_reference():
 def test_the_global_mean_is_over_detected_targets():
     levels = levels_of([("s", "a", 20), ("s", "b", 30), ("s", "c", 36)], global_mean=True, last_cycle=35)
     assert levels.normalised["s"].tolist() == [5, -5, -10]
+
+
+def test_a_target_typed_in_two_letter_cases_is_one_target():
+    wells = pd.DataFrame({"sample": ["a", "b", "c"], "gene": ["IL6", "Il6", "IL6"], "cq": [30, 31, 32]})
+    assert prepare(wells, Preparation(scale="cq"), "wells").T.to_dict("list") == {"IL6": [10, 9, 8]}
 
 
 def test_primer_checks():
