@@ -190,7 +190,8 @@ def predict(
     from sigengine.storage.matrices import MatrixFile
     from sigengine.storage.tables import read_aliases, read_cq
 
-    if output and output.exists() and any(source.exists() and output.samefile(source) for source in (model, file)):
+    inputs = [source for source in (model, file, aliases) if source and source.exists()]
+    if output and output.exists() and any(map(output.samefile, inputs)):
         raise InputError(f"{output} is an input, and would be overwritten. Name another file with -o.")
     frozen = sigengine.load_model(model)
     frame = read_cq(file, frozen.input.cq) if frozen.input.scale == "cq" else MatrixFile(file).frame()
@@ -203,7 +204,7 @@ def predict(
         place=str(file),
     )
     if gaps := int((calls["missing_features"] > 0).sum()):
-        print(f"{gaps:,} samples lack values of the model's features; --details counts them.", file=sys.stderr)
+        print(f"Samples that lack values of the model's features: {gaps:,}. See --details.", file=sys.stderr)
     write_table(calls if details else calls[["sample", "call", "score"]], output)
 
 

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from sigengine.report.headline import agreement_sentence, comparison_sentence, estimates, gap_warning, metric_name
+from sigengine.report.headline import (
+    agreement_sentence,
+    comparison_sentence,
+    estimates,
+    gap_warning,
+    metric_name,
+    no_call_warning,
+)
 from sigengine.storage.results import Result
 
 _LISTED_FEATURES = 12
@@ -46,11 +53,12 @@ def summarise(result: Result) -> str:
             )
         if len(rows):
             lines.append(columns(cells, "  "))
-        if warning := gap_warning(rows, about.get("cohort")):
-            lines.append(f"  ! {warning}")
+        lines += [
+            f"  ! {text}" for text in (gap_warning(rows, about.get("cohort")), no_call_warning(tables, name)) if text
+        ]
         features = tables["signature"].loc[tables["signature"]["model"] == name, "feature"].tolist()
         listed = ": " + ", ".join(features) if 0 < len(features) <= _LISTED_FEATURES else ""
-        lines.append(f"  {len(features):,} features{listed}")
+        lines.append(f"  {len(features):,} feature{'s' * (len(features) != 1)}{listed}")
     sentences = [f"{about['title']}: {comparison_sentence(about)}" for about in facts["comparisons"]]
     sentences += [f"{name}: {agreement_sentence(about)}" for name, about in facts["agreement"].items()]
     for block in (sentences, [f"- {note}" for note in result.manifest["notes"]], [f"Report: {result.report_path}"]):

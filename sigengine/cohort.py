@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -80,6 +80,7 @@ class Layer:
     table: pd.DataFrame
     outcome: Outcome
     subjects: pd.Index  # near-identical samples share one
+    declared: pd.Index  # the subjects as the sample table names them
     batch: pd.Series | None
 
     @property
@@ -109,8 +110,10 @@ class Layer:
 
     def take(self, rows: Ints) -> Layer:
         batch = None if self.batch is None else self.batch.iloc[rows]
-        table, outcome, subjects = self.table.iloc[rows], self.outcome.take(rows), self.subjects[rows]
-        return replace(self, columns=self.columns[rows], table=table, outcome=outcome, subjects=subjects, batch=batch)
+        people: dict[str, Any] = {"subjects": self.subjects[rows], "declared": self.declared[rows], "batch": batch}
+        return replace(
+            self, columns=self.columns[rows], table=self.table.iloc[rows], outcome=self.outcome.take(rows), **people
+        )
 
     def labelled(self) -> Layer:
         return self.take(self.outcome.known)
@@ -176,7 +179,7 @@ def assemble(
     layers = {}
     for assay_name, assay in assays.items():
         columns = np.asarray(assay.samples.get_indexer(table.index), np.int64)
-        layer = Layer(name, assay_name, assay, columns, table, outcome, subjects, batch)
+        layer = Layer(name, assay_name, assay, columns, table, outcome, subjects, subjects, batch)
         layers[assay_name] = layer = layer.take(np.flatnonzero(columns >= 0))
         if not len(layer.columns):
             raise InputError(f"{layer.place} has none of the samples that where selects. Correct where.")
@@ -210,7 +213,7 @@ def _check_join(assay: Assay, listed: pd.Index, unmeasured: pd.Index, may_drop: 
     if len(unlisted) == len(assay.samples):
         remedy = "Check that the header row holds the sample IDs, and that id names the table's ID column."
         if assay.features.isin(listed).any():
-            remedy = "Its rows match, though: samples should be columns. Transpose it, or set transposed = true."
+            remedy = "Its rows match, though: samples should be columns. Transpose it, or toggle transposed = true."
         raise InputError(
             f"No sample of {assay.place} ({some(assay.samples, 3)}) is in {place} ({some(listed, 3)})."
             f"{near_matches(unlisted, listed)} {remedy}"

@@ -65,8 +65,8 @@ def near_identical(layer: Layer) -> pd.DataFrame:
     return pd.DataFrame(pairs, columns=["sample", "other", "correlation"])
 
 
-def merge_subjects(layer: Layer, pairs: pd.DataFrame) -> Layer:
-    """Give near-identical samples one subject."""
+def merge_subjects(cohort: Cohort, pairs: pd.DataFrame) -> Cohort:
+    """Give near-identical samples one subject in every assay, whichever assay showed them."""
     parent: dict[str, str] = {}
 
     def root(subject: str) -> str:
@@ -74,13 +74,15 @@ def merge_subjects(layer: Layer, pairs: pd.DataFrame) -> Layer:
             subject = parent[subject]
         return subject
 
-    subject_of = dict(zip(layer.samples.tolist(), layer.subjects.tolist(), strict=True))
+    layers = cohort.layers
+    subject_of = {
+        sample: subject for it in layers.values() for sample, subject in zip(it.samples, it.subjects, strict=True)
+    }
     for sample, other in zip(pairs["sample"], pairs["other"], strict=True):
-        if sample in subject_of and other in subject_of:
-            first, second = sorted((root(subject_of[sample]), root(subject_of[other])))
-            if first != second:
-                parent[second] = first
-    return replace(layer, subjects=pd.Index([root(subject) for subject in subject_of.values()], dtype=str))
+        first, second = sorted((root(subject_of[sample]), root(subject_of[other])))
+        if first != second:
+            parent[second] = first
+    return replace(cohort, layers={key: replace(it, subjects=it.subjects.map(root)) for key, it in layers.items()})
 
 
 def already_seen(new: Layer, old: Layer, cohorts: dict[str, Cohort]) -> Bools:
@@ -88,7 +90,7 @@ def already_seen(new: Layer, old: Layer, cohorts: dict[str, Cohort]) -> Bools:
     seen = np.zeros(len(new.samples), bool)
     specs = cohorts[new.cohort].spec, cohorts[old.cohort].spec
     if new.cohort == old.cohort or all(spec.shares_ids for spec in specs):
-        seen |= new.samples.isin(old.samples) | new.subjects.isin(old.subjects)
+        seen |= new.samples.isin(old.samples) | new.declared.isin(old.declared) | new.subjects.isin(old.subjects)
     theirs = match(new.assay.features, old.assay.features)
     if np.count_nonzero(theirs >= 0) >= MIN_FEATURES and len(old.samples) >= MIN_SAMPLES:
         rows = _spaced(new.assay.features, np.flatnonzero(theirs >= 0))

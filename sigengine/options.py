@@ -60,13 +60,16 @@ def checking(place: str, folder: Path | None = None) -> Iterator[None]:
 
 
 def _describe(fault: Any) -> str:
-    key = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
+    parts = [str(part) for part in fault["loc"] if "[" not in str(part)]
+    key = ".".join(parts[:2] + parts[3:] if parts[:1] == ["models"] else parts)  # Pydantic adds the model's kind
     if fault["type"] == "missing":
         return f"{key} is missing. Add it."
     if fault["type"] == "value_error":
         text = str(fault["ctx"]["error"])
     elif fault["type"] == "string_pattern_mismatch":
         text = f"{fault['input']!r} cannot be a name. Use up to 100 letters, digits, '_', '-' and '.'."
+    elif fault["type"] == "too_short":
+        text = "it is empty, or too short. Add an entry."
     elif fault["type"] == "union_tag_not_found":
         text = "kind is missing. Add it."
     elif fault["type"] == "union_tag_invalid":

@@ -100,8 +100,19 @@ class Outcome:
     def counts(self) -> Ints:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
 
+    def in_terms_of(self, pair: tuple[str, ...]) -> Ints:
+        """Codes against another reference and case: by name where a name is shared, otherwise by role."""
+        if len(self.classes) != 2 or len(pair) != 2:
+            return np.full(len(self), -1)
+        return np.where(self.codes < 0, -1, self.codes ^ swapped(self.classes, pair))
+
     def without(self, rows: Bools) -> Outcome:
         return replace(self, codes=np.where(rows, -1, self.codes))
+
+
+def swapped(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
+    """Whether one pair's case is the other's reference."""
+    return ours[0].casefold() == theirs[1].casefold() or ours[1].casefold() == theirs[0].casefold()
 
 
 def unlabelled(n: int) -> Outcome:

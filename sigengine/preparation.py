@@ -58,7 +58,7 @@ class Preparation(Options):
 
     def rename(self, ids: pd.Index) -> pd.Index:
         if self.strip_versions:
-            ids = ids.str.replace(r"\.\d+(_PAR_Y)?$", "", regex=True)
+            ids = ids.str.replace(r"^(ENS[A-Z]*\d+|[NX][MRP]_\d+)\.\d+(_PAR_Y)?$", r"\1", regex=True)
         if aliases := loaded(self.aliases):
             ids = pd.Index([aliases.get(name, name) for name in ids.tolist()], dtype=str)
         return ids

@@ -23,6 +23,7 @@ from sigengine.outcome import column_of, is_one_of
 Efficiency = Annotated[float, Field(gt=1, le=2.5)]
 UNDETECTED = ("undetermined", "undetected", "undet", "not detected", "no ct", "no cq", "no amp", "nd", "n.d.", "-")
 BLANK = ("", "na", "n/a", "#n/a", "nan", "null")
+_NEEDED = {"sample", "target", "cq"}
 _HEADINGS = {
     "sample": ("sample", "samplename", "sampleid"),
     "target": ("target", "targetname", "gene", "genename", "detector", "detectorname", "assay", "feature", "mirna"),
@@ -30,6 +31,7 @@ _HEADINGS = {
     "run": ("run", "plate"),
     "task": ("task", "content"),
     "omit": ("omit",),
+    "status": ("ampstatus",),
     "input": ("input", "inputng", "ng", "quantity"),
     "dimer": ("dimer",),
 }
@@ -62,7 +64,7 @@ class QpcrOptions(Options):
     def normaliser(self) -> str:
         if self.reference_genes:
             return ", ".join(sorted(gene.upper() for gene in self.reference_genes))
-        return "the global mean" if self.global_mean else "nothing"
+        return "the global mean" if self.global_mean else "no reference"
 
 
 def find_columns(headings: Iterable[object], named: Mapping[Any, str]) -> dict[str, str]:
@@ -78,7 +80,7 @@ def find_columns(headings: Iterable[object], named: Mapping[Any, str]) -> dict[s
 
 
 def is_long(headings: Iterable[object], options: QpcrOptions) -> bool:
-    return {"sample", "target", "cq"} <= find_columns(headings, options.columns).keys()
+    return find_columns(headings, options.columns).keys() >= _NEEDED
 
 
 def wells_of(table: pd.DataFrame, options: QpcrOptions, place: str) -> pd.DataFrame:
@@ -91,10 +93,25 @@ def wells_of(table: pd.DataFrame, options: QpcrOptions, place: str) -> pd.DataFr
         if absent := [name for part, name in options.columns.items() if part not in found]:
             raise InputError(f"{place} has no column {some(absent)}. Correct qpcr.columns.")
         wells = pd.DataFrame({part: column_of(table.rename(columns=str), name, place) for part, name in found.items()})
-        used = (wells["sample"] != "") & (wells["target"] != "") & ~is_one_of(wells["sample"], ("NTC",))
-        for part, words in (("task", ("NTC", "NRT", "Neg Ctrl", "Standard", "Std")), ("omit", ("true", "yes"))):
-            used &= ~is_one_of(wells[part], words) if part in wells else True
-        wells = wells[used]
+        used = (wells["target"] != "") & ~is_one_of(wells["sample"], ("NTC",))
+        if "task" in wells:
+            used &= ~wells["task"].str.match(r"(NTC|NRT|Neg Ctrl|Standard|Std)\b", case=False)
+        if "omit" in wells:
+            used &= ~is_one_of(wells["omit"], ("true", "yes"))
+        if "status" in wells:
+            wells["cq"] = wells["cq"].mask(is_one_of(wells["status"], ("No Amp",)), "undetermined")
+        unnamed = used & (wells["sample"] == "")
+        if (lost := unnamed & wells["cq"].str.match(r"\d")).any():
+            raise InputError(
+                f"{place}: wells of {some(wells['target'][lost].unique())} have a Cq but no sample. "
+                "Name it in every row."
+            )
+        wells = wells[used & ~unnamed]
+    elif len(named := find_columns([table.index.name, *table.columns], options.columns).keys() & _NEEDED) > 1:
+        raise InputError(
+            f"{place} looks like a long table, but has no column for {some(sorted(_NEEDED.difference(named)))}. "
+            "Name it under qpcr.columns."
+        )
     else:
         pairs = {"target": np.repeat(table.index, table.shape[1]), "sample": np.tile(table.columns, len(table))}
         long = pd.DataFrame({**pairs, "cq": table.to_numpy().ravel()})
@@ -143,27 +160,46 @@ def normalise(wells: pd.DataFrame, options: QpcrOptions, place: str) -> Levels:
     else:
         quantity = efficiency ** (options.last_cycle - wells["cq"])
     wells = wells.assign(quantity=quantity)[~is_one_of(wells["sample"], (options.calibrator or "",))]
-    pooled = wells.groupby(["target", "sample"]).agg(quantity=("quantity", "mean"), detected=("detected", "any"))
-    raw = pooled["quantity"].transform(np.log2).unstack()
-    detected = pooled["detected"].unstack(fill_value=False)
+    over = wells["target"].unique().tolist() if options.global_mean is True else options.global_mean or ()
+    genes = _find(options.reference_genes or tuple(over), targets, "reference" if not over else "global mean", place)
+    # A reference that amplifies in one well and not in its replicate has a failed well, not a low level.
+    is_reference = wells["target"].isin(genes) & bool(options.reference_genes)
+    amplifies = wells.groupby(["sample", "run", "target"])["detected"].transform("any")
+    used = wells[~(is_reference & amplifies & ~wells["detected"])]
+    baseline = _baselines(used, genes, options) if genes else 1.0
 
-    baseline, reference_cq = np.zeros(raw.shape[1]), pd.Series(np.nan, raw.columns)
-    if options.reference_genes:
-        genes = sorted(_find(options.reference_genes, raw.index, "reference", place))
-        levels = np.ascontiguousarray(raw.loc[genes].where(detected.loc[genes]).to_numpy().T)
-        arithmetic = options.reference_mean == "arithmetic" and len(genes) > 1
-        baseline = np.log2(np.exp2(levels).mean(axis=1)) if arithmetic else levels.mean(axis=1)
-        reference_cq = wells[wells["target"].isin(genes)].groupby("sample")["cq"].mean().reindex(raw.columns)
-    elif options.global_mean:
-        over = raw.index if options.global_mean is True else _find(options.global_mean, raw.index, "global mean", place)
-        genes = sorted(over)
-        baseline = row_mean_sd(np.ascontiguousarray(raw.loc[genes].where(detected.loc[genes]).to_numpy().T))[0]
+    def levels(quantity: pd.Series) -> pd.DataFrame:
+        return quantity.groupby([used["target"], used["sample"]]).mean().transform(np.log2).unstack()
+
+    raw, normalised = levels(used["quantity"]), levels(used["quantity"] / baseline)
     counts = wells.groupby("sample")["detected"].agg(wells="size", undetected=lambda seen: (~seen).sum())
-    checks = counts.assign(reference_cq=reference_cq, reference_failed=np.isnan(baseline)).reset_index()
-    normalised = raw - baseline
+    reference_cq = wells[is_reference & wells["detected"]].groupby("sample")["cq"].mean()
+    checks = counts.assign(reference_cq=reference_cq, reference_failed=normalised.isna().all()).reset_index()
     if len(options.reference_genes) == 1:
         normalised = normalised.drop(genes)  # it is zero in every sample
     return Levels(raw, normalised, checks)
+
+
+def _baselines(wells: pd.DataFrame, genes: list[str], options: QpcrOptions) -> Floats:
+    """Each well's normaliser: from its own run if that holds the sample's references, else from all its runs."""
+
+    def over(keys: list[str]) -> Floats:
+        detected = wells[wells["target"].isin(genes) & wells["detected"]]
+        quantity = detected.groupby([*keys, "target"])["quantity"].mean()
+        if options.reference_genes and options.reference_mean == "arithmetic":
+            mean = quantity.groupby(keys).mean()
+        else:
+            mean = quantity.transform(np.log2).groupby(keys).mean().transform(np.exp2)
+        if options.reference_genes:
+            mean = mean[quantity.groupby(keys).size() == len(genes)]
+        return wells.join(mean.rename("baseline"), on=keys)["baseline"].to_numpy(float)
+
+    if not options.reference_genes:
+        return over(["sample"])
+    present = (
+        wells["target"].where(wells["target"].isin(genes)).groupby([wells["sample"], wells["run"]]).transform("nunique")
+    )
+    return np.where(present == len(genes), over(["sample", "run"]), over(["sample"]))
 
 
 def _find(wanted: tuple[str, ...], targets: pd.Index, what: str, place: str, required: bool = True) -> list[str]:

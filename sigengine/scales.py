@@ -18,6 +18,7 @@ UNITS = {"counts": "log2(CPM + 1)", "linear": "log2(value + 1)", "cq": "log2 lev
 # Bounds that no value can pass, and the greatest magnitude that a log scale plausibly reaches.
 _POSSIBLE = {"counts": (0, 2.0**53), "linear": (0, np.inf), "beta": (0, 1), "cq": (0, 60)}
 _PLAUSIBLE = {"log2": 50, "log10": 15}
+LOGGED_BELOW = 25
 _ABSURD = 1e100
 _TILE = 65_536  # values that stay in cache from one check to the next
 
@@ -103,7 +104,7 @@ class ScaleCheck:
 
     def finish(self) -> None:
         # Linear abundances span orders of magnitude. Logs of them sit in a narrow band below about 20.
-        if self.scale == "linear" and not self.confirmed and 1 < self.high < 25:
+        if self.scale == "linear" and not self.confirmed and 1 < self.high < LOGGED_BELOW:
             raise InputError(
                 f"{self.place}: the declared scale is 'linear', but the values run only from {self.low:g} to "
                 f"{self.high:g} and look logged already. Declare scale log2, or {self.confirm}."

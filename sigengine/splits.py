@@ -56,23 +56,22 @@ def _deal(counts: Ints, order: Ints, folds: int) -> tuple[Ints, Ints]:
 class Shuffler:
     """Shuffles labels between subjects, or within a subject that has several, and only within levels.
 
-    A level is a batch or a stratum. Subjects exchange labels only if they span the same levels.
+    A level is a batch or a stratum. Samples exchange labels only if they span the same levels.
     """
 
     def __init__(self, codes: Ints, subjects: Ints, levels: Ints) -> None:
-        _, first, subjects = np.unique(subjects, return_index=True, return_inverse=True)
-        mixed = (np.bincount(subjects, codes != codes[first][subjects]) > 0)[subjects]
-        spans: dict[int, set[int]] = {}
-        for subject, level in zip(subjects.tolist(), levels.tolist(), strict=True):
-            spans.setdefault(subject, set()).add(level)
-        # A unit carries one label: a whole subject, or one sample of a subject with several labels.
-        self._leads, self._unit = np.unique(
-            np.where(mixed, np.arange(len(codes)), first[subjects]), return_inverse=True
-        )
-        keys = [(subjects[i], levels[i]) if mixed[i] else frozenset(spans[int(subjects[i])]) for i in self._leads]
+        # A unit is a subject's samples of one class. They keep one label, or replicates would vouch for each other.
+        units = subjects * (codes.max() + 1) + codes
+        _, self._leads, self._unit = np.unique(units, return_index=True, return_inverse=True)
+        owner = subjects[self._leads]
+        mixed = np.bincount(owner)[owner] > 1
+        spans: list[set[int]] = [set() for _ in owner]
+        for unit, level in zip(self._unit.tolist(), levels.tolist(), strict=True):
+            spans[unit].add(level)
+        keys = zip(np.where(mixed, owner, -1).tolist(), map(frozenset, spans), strict=True)
         numbers: dict[object, int] = {}
         self._groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-        self.mixed_subjects = len(np.unique(subjects[mixed]))
+        self.mixed_subjects = len(np.unique(owner[mixed]))
         alike = np.unique(self._groups * (codes.max() + 1) + codes[self._leads], return_counts=True)[1]
         log_ways = sum(map(math.lgamma, np.bincount(self._groups) + 1)) - sum(map(math.lgamma, alike + 1))
         self.distinct = round(math.exp(min(log_ways, 30)))  # capped: only "few" matters

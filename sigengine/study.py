@@ -49,6 +49,10 @@ class Study(Options):
     def outcome_of(self, cohort: str) -> OutcomeSpec | None:
         return self.cohorts[cohort].outcome or self.outcome
 
+    def by_clustering(self, cohort: str) -> bool:
+        outcome = self.outcome_of(cohort)
+        return bool(outcome and (outcome.cluster or outcome.from_clustering))
+
     def with_role(self, *roles: str) -> list[str]:
         return [name for name, cohort in self.cohorts.items() if cohort.role in roles]
 

@@ -17,6 +17,7 @@ from sigengine.arrays import Floats
 from sigengine.blocks import chunk_rows
 from sigengine.cohort import Assay, AssaySpec
 from sigengine.errors import InputError, some
+from sigengine.ids import match
 from sigengine.options import File
 from sigengine.preparation import Cleaner, Preparation, cq_levels, frame_rows
 from sigengine.storage import zarr_tree
@@ -119,7 +120,11 @@ def _write(store: Store, prefix: str, spec: AssaySpec, preparation: Preparation,
         kept, tables, notes = _accepted(levels, spec, preparation, place)
         features, samples = levels.normalised.index[kept], levels.normalised.columns
         blocks: Iterable[Floats] = [levels.normalised.to_numpy()[kept]]
-        raw = levels.raw.loc[features].to_numpy() if preparation.cq.normaliser != "nothing" else None
+        raw = (
+            levels.raw.loc[features].to_numpy()
+            if preparation.cq.reference_genes or preparation.cq.global_mean
+            else None
+        )
     else:
         if isinstance(spec.path, File) and not spec.transposed:
             file = MatrixFile(spec.path.path)
@@ -180,6 +185,8 @@ def _accepted(
         f"{checks['undetected'].sum():,} of {checks['wells'].sum():,} "
         f"wells were undetected, and count as cycle {options.last_cycle:g}."
     ]
+    if unknown := [gene for gene in options.efficiencies if match([gene], levels.raw.index)[0] < 0]:
+        raise InputError(f"{place} has no target {some(unknown)}. Correct qpcr.efficiencies.")
     if options.reference_genes:
         notes.append(
             f"The reference Cq is {checks['reference_cq'].mean():.2f} ± {checks['reference_cq'].std():.2f} (mean ± SD)."

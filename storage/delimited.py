@@ -29,7 +29,9 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Correct the path; a study's paths start at its own folder.") from None
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8; a gzip file must end in .gz.") from None
+        raise InputError(
+            f"{path} is not UTF-8 text. Save it, or a workbook's sheet, as CSV UTF-8; a gzip file must end in .gz."
+        ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is cut short, or is no gzip file ({error}). Fetch it again, or rename it.") from None
     except csv.Error as error:

@@ -55,7 +55,7 @@ def write_table(table: pd.DataFrame, path: Path | None) -> None:
 
 def write_bytes(data: bytes, path: Path | None) -> None:
     """To standard output, or to a file that is replaced whole or not at all."""
-    if path is None:
+    if path is None or path == Path("-"):
         sys.stdout.buffer.write(data)
         sys.stdout.flush()
         return

@@ -39,6 +39,8 @@ def load_study(source: Study | str | os.PathLike[str], settings: Iterable[str] =
                 f"Settings such as {settings[0]!r} apply to a study file. Build the Study with them instead."
             )
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A study is a file's path or a sigengine.Study(**keys), not a {type(source).__name__}.")
     path = Path(source)
     try:
         with reading(path):

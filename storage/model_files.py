@@ -11,6 +11,7 @@ from sigengine.errors import InputError
 from sigengine.models.model import Model
 from sigengine.options import checking
 from sigengine.storage.delimited import reading
+from sigengine.storage.exports import write_bytes
 from sigengine.storage.store import require_format
 
 FORMAT_VERSION = 1
@@ -47,4 +48,4 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    Path(path).write_text(model_text(model), encoding="utf-8")
+    write_bytes(model_text(model).encode(), Path(path))

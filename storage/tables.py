@@ -44,10 +44,13 @@ def read_keyed(source: Path | pd.DataFrame, what: str, key: str | None, expected
             table.columns = pd.Index(["(ID)", *table.columns[1:]])
     else:
         table, place = source.rename(columns=str), f"the {what} table"
-        if not isinstance(table.index, pd.RangeIndex) or table.index.name is not None:
+        if table.index.nlevels > 1 or not table.columns.is_unique:
+            raise InputError(
+                f"{place} has several index levels, or repeats a column. Give it one index and distinct columns."
+            )
+        if table.index.name is not None or not table.index.equals(pd.RangeIndex(len(table))):
             table = table.reset_index(names="(ID)" if table.index.name in (None, *table.columns) else None)
     table = table.loc[:, (table.columns != "") | (pd.RangeIndex(table.shape[1]) == 0)]
-    table = table.loc[:, ~table.columns.duplicated()]
     ids = column_of(table, key or table.columns[0], place)
     if (ids == "").any():
         raise InputError(
@@ -76,7 +79,7 @@ def read_cq(path: Path, options: qpcr.QpcrOptions) -> pd.DataFrame:
                     header = Header(path, separator, row.line, 0, row.cells)
                     return _wells(header, split(lines[row.line :], separator, row.line + 1), options)
     table = read_table(path, repeats=True)
-    return table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0].array))
+    return table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0].array, name=table.columns[0]))
 
 
 def _wells(header: Header, rows: Iterable[Row], options: qpcr.QpcrOptions) -> pd.DataFrame:

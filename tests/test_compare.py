@@ -100,6 +100,15 @@ def test_statuses_say_why(name):
     np.testing.assert_allclose(table["q_value"][3:], without["q_value"])
 
 
+def test_the_effect_of_several_classes_is_adjusted_too():
+    frame, samples = simulate(classes=("a", "b", "c"))
+    batch = pd.Series(np.random.default_rng(0).random(60) < np.arange(60) % 3 / 2.5, frame.columns)
+    frame += 5 * batch
+    terms = np.column_stack([pd.get_dummies(samples["status"]), batch]).astype(float)
+    expected = np.ptp(np.linalg.lstsq(terms, frame.T)[0][:3], axis=0)
+    np.testing.assert_allclose(compare(frame, samples["status"], scale="log2", batch=batch)["effect"], expected)
+
+
 def test_the_default_test_follows_the_data():
     for name in ("voom", "fisher", "moderated-t", "cox"):
         frame, keys = null_case(name, features=50)

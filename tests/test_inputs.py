@@ -69,14 +69,14 @@ def test_no_precision_is_lost_and_plain_xarray_reads_the_store(tmp_path_factory,
 def test_a_file_read_in_parts_with_rules_for_its_ids(monkeypatch):
     monkeypatch.setattr(matrices, "_PART_CHARACTERS", 15)
     Path("m.csv").write_text(
-        "id,a,b\nN_unmapped,9000,9000\nE1.5,1,2\nE2.1,10,30\n\n1-Mar,4,4\nE1.5_PAR_Y,3,4\nTotal,9018,9040\n"
+        "id,a,b\nN_unmapped,9000,9000\nENSG01.5,1,2\nNKX2.1,10,30\n\n1-Mar,4,4\nENSG01.5_PAR_Y,3,4\nTotal,9018,9040\n"
     )
     spec = AssaySpec(path="m.csv", scale="counts", duplicates="sum", strip_versions=True, aliases={"1-Mar": "MARCH1"})
     assay = ingest_assay(Store.at("."), spec, "m")
     assert dict(zip(assay.features, assay.source.read(0, 3).tolist(), strict=True)) == {
-        "E2": [10, 30],
+        "NKX2.1": [10, 30],
         "MARCH1": [4, 4],
-        "E1": [4, 6],
+        "ENSG01": [4, 6],
     }
     assert assay.totals.tolist() == [18, 40]
     assert "N_unmapped" in assay.notes[-1]

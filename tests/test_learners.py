@@ -208,10 +208,10 @@ def test_the_tuning_path_equals_refitting_at_each_step(name):
     spec = {**LEARNERS[name], **({"centre": False} if name == "spearman" else {})}
     learner_of(spec).fit(replace(training, findings=found))
     path = found.table("tuning")
-    for value, accuracy in zip(path["value"], path["accuracy"], strict=True):
+    for value, accuracy in zip(path["value"], path["called_as_labelled"], strict=True):
         fixed = learner_of({**spec, **({"delta": value} if name == "pam" else {"sizes": int(value)})})
         assert (one_repeat(fixed, training, 4).calls == training.outcome.codes).mean() == approx(accuracy)
-    best = path[path["accuracy"] == path["accuracy"].max()]
+    best = path[path["called_as_labelled"] == path["called_as_labelled"].max()]
     assert best["chosen"].iloc[-1 if name == "pam" else 0]  # ties go to the simpler model
 
 

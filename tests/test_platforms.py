@@ -108,7 +108,7 @@ def test_control_percentiles_never_score_their_own_controls_as_external(spec):
     calibration = {"bridge": cohort(new.iloc[:, :40], LABELS[:40], role="calibration")}
     result = across(new, {"m": spec}, calibration, adapt={"method": "control-percentile", "on": "bridge"})
     external = result.table("predictions").query("estimate == 'external'")["sample"]
-    assert set(external) == set(new.columns) - set(new.columns[:40:2])
+    assert set(external) == set(new.columns[40:])
     assert figure(result, "external", "auc") > 0.9
     if spec["kind"] == "panel":
         model = result.model("m+new")
@@ -142,6 +142,21 @@ def test_a_counts_model_refuses_a_file_cut_down_to_its_features():
     assert model.predict(counts * 3)["score"].tolist() == approx(model.predict(counts)["score"].tolist())
     with pytest.raises(InputError, match="too few features to give a library size"):
         model.predict(counts.loc[list(model.features)])
+    assert model.predict(counts.assign(s000=np.arange(30) % 2))["call"][:2].tolist() == ["no call", "case"]
+
+
+def test_predict_refuses_logs_for_a_linear_model_and_ignores_repeats_that_it_does_not_use():
+    linear = 2 ** (VALUES * 1.5 - 5)
+    model = run({"main": cohort(linear, SAMPLES, "linear")}, {"m": {"kind": "panel", "max_size": 3}}).model("m")
+    with pytest.raises(InputError, match="The model takes linear"):
+        model.predict(np.log2(linear[["s000"]] + 1))
+    unused = linear.drop(list(model.features)).iloc[:1]
+    assert model.predict(pd.concat([linear, unused])).equals(model.predict(linear))
+
+
+def test_centroids_must_say_which_class_is_the_case():
+    with pytest.raises(InputError, match="which is the case"):
+        run({"main": cohort(NEW, LABELS)}, {"m": {"kind": "fixed", "centroids": VALUES.iloc[:, :2]}})
 
 
 def test_fixed_signatures_score_as_written():
@@ -171,6 +186,13 @@ def test_a_model_file_knows_its_own_training_samples():
     result = run({"both": both}, {"again": {"kind": "fixed", "model": "model.json"}})
     assert result.table("predictions")["sample"].tolist() == NEW.columns.tolist()
     assert figure(result, "external", "auc") == figure(trained, "external", "auc")
+    same_people = cohort(
+        NEW, LABELS.assign(patient=[*VALUES.columns[:50], *"abcdefghij"]), subject="patient", role="validation"
+    )
+    result = run(
+        {"main": cohort(VALUES, SAMPLES), "later": same_people}, {"again": {"kind": "fixed", "model": "model.json"}}
+    )
+    assert result.table("predictions")["sample"].tolist() == NEW.columns[50:].tolist()
 
 
 def test_a_fixed_score_against_a_continuous_outcome():

@@ -57,6 +57,17 @@ def test_sign_non_detects_and_a_failed_reference():
     assert qpcr.relative_levels(pd.DataFrame([[-3.0]]), np.array([[-4.0, -6]]))["relative_level"][0] == 4
 
 
+def test_each_plate_is_normalised_to_its_own_reference_and_a_failed_replicate_is_dropped():
+    rows = [(1, "ref", 20), (1, "ref", "Undetermined"), (1, "X", 25), (2, "ref", 23), (2, "Y", 28)]
+    levels = levels_of([("s", *row) for row in rows], ("Sample", "Run", "Target", "Cq"), references="ref")
+    assert levels.normalised["s"].to_dict() == {"X": -5, "Y": -5}
+
+
+def test_control_wells_are_skipped_and_no_amp_is_undetected():
+    rows = [("s", "X", "Unkn-01", "No Amp", 22), ("s", "X", "NRT-01", "Amp", 20), ("water", "X", "NTC-02", "Amp", 35)]
+    assert levels_of(rows, ("Sample", "Target", "Content", "Amp Status", "Cq")).normalised.to_dict() == {"s": {"X": 0}}
+
+
 def test_the_global_mean_is_over_detected_targets():
     levels = levels_of([("s", "a", 20), ("s", "b", 30), ("s", "c", 36)], global_mean=True, last_cycle=35)
     assert levels.normalised["s"].tolist() == [5, -5, -10]

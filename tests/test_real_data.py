@@ -157,8 +157,8 @@ def test_instrument_exports(real_data, name, shape):
 
 
 def test_agreement_of_two_array_platforms(public):
-    cohorts = {assay: public("nci60_four_platforms", assay, "log2") for assay in ("hgu133", "hgu133p2")}
-    study = sigengine.Study(name="nci60", cohorts=cohorts, agreement={"arrays": {"x": "hgu133", "y": "hgu133p2"}})
+    cohorts = {assay: public("nci60_four_platforms", assay, "log2") for assay in ("hgu133", "hgu95")}
+    study = sigengine.Study(name="nci60", cohorts=cohorts, agreement={"arrays": {"x": "hgu133", "y": "hgu95"}})
     table = sigengine.run(study).table("agreement").set_index(["stage", "feature"])
     x, y = (MatrixFile(cohorts[name]["assays"][name]["path"]).frame() for name in cohorts)
     gene = table.loc["raw"].index[0]

@@ -40,13 +40,10 @@ def test_shuffles_respect_subjects_and_levels(design):
     codes, subjects, levels = design
     shuffled = codes[Shuffler(codes, subjects, levels).draw(np.random.default_rng(0))]
     for subject in set(subjects):
-        own = subjects == subject
-        if len(set(codes[own])) == 1:
-            assert len(set(shuffled[own])) == 1
-        else:
-            assert sorted(zip(levels[own], codes[own], strict=True)) == sorted(
-                zip(levels[own], shuffled[own], strict=True)
-            )
+        moves = set(zip(codes[subjects == subject], shuffled[subjects == subject], strict=True))
+        before, after = (sorted(side) for side in zip(*moves, strict=True))
+        assert len(set(before)) == len(moves)  # replicates keep one label
+        assert len(moves) == 1 or before == after  # several labels stay with their subject
     alone = codes[Shuffler(codes, np.arange(len(codes)), levels).draw(np.random.default_rng(0))]
     assert sorted(zip(levels, codes, strict=True)) == sorted(zip(levels, alone, strict=True))
 
@@ -65,6 +62,23 @@ def test_noise_averages_zero_with_uniform_p_values(copies):
         p.append(crossval.p_value(youden[-1], null))
     assert abs(np.mean(youden)) < 3 * scipy.stats.sem(youden)
     assert scipy.stats.chisquare(np.bincount(np.ceil(np.array(p) * 5 - 1e-9).astype(int))[1:]).pvalue > 0.01
+    assert np.mean(np.array(p) <= 0.05) < 0.1
+
+
+def test_replicates_of_paired_specimens_do_not_make_noise_significant():
+    specimen, learner, p = np.repeat(np.arange(24), 4), Panel(screen={"top": 6}), []
+    codes, subjects = specimen % 2, specimen // 2
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        training = training_of(
+            rng.normal(size=(40, 24))[:, specimen] + rng.normal(0, 0.1, (40, 96)), codes, subjects, seed
+        )
+        observed = metrics.headline_value(codes, crossval.one_repeat(learner, training, 4).calls, 2)
+        p.append(
+            crossval.p_value(
+                observed, crossval.null_distribution(learner, training, 4, Shuffler(codes, subjects, 0 * codes), 19)
+            )
+        )
     assert np.mean(np.array(p) <= 0.05) < 0.1
 
 
@@ -156,6 +170,31 @@ def test_undeclared_duplicates_become_one_subject():
     )
 
 
+def test_duplicates_seen_in_one_assay_are_merged_in_all_and_keep_their_names():
+    values, samples = simulate(features=80)
+    values["s002"] = values["s000"] + 0.01
+    main = cohort(values, samples.assign(patient="p" + samples.index), subject="patient")
+    main["assays"]["few"] = {"path": values.iloc[:20], "scale": "log2"}
+    new, labels = simulate(1, features=20, samples=4, prefix="n")
+    later = cohort(new, labels.assign(patient=["ps002", *"abc"]), subject="patient", role="validation")
+    result = run({"main": main, "later": later}, {"m": {**PANEL["m"], "assay": "few"}}, validation={"permutations": 0})
+    rows = result.table("predictions")
+    assert (rows.query("sample in ['s000', 's002']").groupby("repeat")["fold"].nunique() == 1).all()
+    assert rows.query("estimate == 'external'")["sample"].tolist() == ["n001", "n002", "n003"]
+
+
+def test_a_confirming_cohort_is_matched_by_class_name_and_never_holds_training_subjects():
+    main, models = (
+        cohort(*simulate(effect=2)),
+        {"m": {"kind": "panel", "screen": {"top": 5, "confirm": {"cohort": "serum"}}}},
+    )
+    backwards = {"column": "status", "classes": ["case", "control"]}
+    result = run({"main": main, "serum": cohort(*simulate(1, prefix="r"), role="reference", outcome=backwards)}, models)
+    assert result.table("markers")["feature"].tolist() == [f"g00{i}" for i in range(5)]
+    with pytest.raises(InputError, match="not in the training cohort"):
+        run({"main": main, "serum": cohort(*simulate(1), role="reference")}, models)
+
+
 def test_too_few_shuffles_cannot_be_tested():
     result = run({"main": cohort(*simulate(samples=6, effect=5))}, PANEL, validation={"repeats": 1})
     facts = result.manifest["facts"]["models"]["m"]
@@ -201,6 +240,7 @@ def test_labels_from_clustering_give_agreement_and_no_verdict(k):
         {"main": cohort(values, None)},
         {"m": {"kind": "centroid"}},
         outcome={"cluster": {"k": k}},
+        compare={},
         validation={"repeats": 1},
     )
     assert (pd.crosstab(result.table("labels")["label"].to_numpy(), samples["status"].to_numpy()) > 0).sum(
@@ -208,5 +248,7 @@ def test_labels_from_clustering_give_agreement_and_no_verdict(k):
     ) == k
     assert set(result.table("performance")["metric"]) == {"agreement", "balanced_agreement"}
     assert result.table("permutations").empty
+    assert result.table("features")[["statistic", "p_value"]].count().tolist() == [30, 0]
+    assert "ccuracy" not in result.report()
     assert "signal found" not in result.report()
     assert "Dendrogram and heat map" in result.report()

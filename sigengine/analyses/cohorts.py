@@ -38,22 +38,22 @@ def ready(study: Study, cohorts: dict[str, Cohort]) -> Cohorts:
     for name, cohort in cohorts.items():
         found = Findings(notes=list(cohort.notes))
         cohort = _labelled(study, cohort, found)
-        for_models, for_tests = {}, {}
-        for key, layer in cohort.layers.items():
-            for_models[key] = for_tests[key] = layer
-            pairs = near_identical(layer) if cohort.spec.merge_identical else pd.DataFrame()
-            if len(pairs):
+        result.for_models[name] = result.for_tests[name] = cohort
+        for key, layer in cohort.layers.items() if cohort.spec.merge_identical else ():
+            if len(pairs := near_identical(layer)):
                 code = pd.Series(layer.outcome.codes, layer.samples)
                 alike = code[pairs["sample"]].to_numpy() == code[pairs["other"]].to_numpy()
-                for_models[key], for_tests[key] = merge_subjects(layer, pairs), merge_subjects(layer, pairs[alike])
+                result.for_models[name] = merge_subjects(result.for_models[name], pairs)
+                result.for_tests[name] = merge_subjects(result.for_tests[name], pairs[alike])
                 found.add("near_identical", pairs.assign(same_class=alike), cohort=name, assay=key)
                 found.notes.append(
-                    f"{len(pairs):,} pairs of samples are near-identical in {key!r}, and each counts as one subject: "
+                    f"Near-identical samples in {key!r} count as one subject: "
                     f"{some(pairs['sample'] + ' = ' + pairs['other'], 3)}."
                 )
-            _describe(for_models[key], cohort, found)
-        _confounders(study, next(iter(for_models.values())).labelled(), cohort, found)
-        result.for_models[name], result.for_tests[name] = (replace(cohort, layers=it) for it in (for_models, for_tests))
+        layers = list(result.for_models[name].layers.values())
+        for layer in layers:
+            _describe(layer, cohort, found)
+        _confounders(study, layers[0].labelled(), cohort, found)
         result.found.absorb(found, f"Cohort {name}")
     for cohort in result.for_tests.values():
         for layer in cohort.layers.values():
@@ -120,16 +120,18 @@ def _relative_levels(layer: Layer, cohorts: dict[str, Cohort], found: Findings) 
     if adapt and adapt.on:
         source = cohorts[adapt.on].counterpart(layer.name, f"cohorts.{layer.cohort}.adapt")
         rows = match(features, source.assay.features)
-        if len(source.outcome.classes) == 2 and (source.outcome.codes == 0).any() and (rows >= 0).all():
-            controls = source.values(rows)[:, source.outcome.codes == 0]
+        theirs = source.outcome.in_terms_of(layer.outcome.classes) == 0
+        if theirs.any() and (rows >= 0).all():
+            controls = source.values(rows)[:, theirs]
     if not controls.shape[1]:
         return
     keys = {"cohort": layer.cohort, "assay": layer.name}
     found.add("relative_levels", qpcr.relative_levels(pd.DataFrame(values, features, layer.samples), controls), **keys)
     known, reader = layer.outcome.known, Reader(InMemory(values), "cq")
     if layer.outcome.counts().all():
+        batches = None if layer.batch is None else pd.factorize(layer.batch, sort=True)[0][known]
         layout = lay_out(
-            reader, known, layer.samples[known], layer.outcome.take(known), layer.subject_codes[known], None, None
+            reader, known, layer.samples[known], layer.outcome.take(known), layer.subject_codes[known], batches, None
         )
         trial = Trial(Blocks(layout.reader, features), layout.design, StatisticOptions(), max_missing=1)
         scores = run_test("student", trial)

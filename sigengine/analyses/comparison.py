@@ -138,7 +138,8 @@ def _classes(layer: Layer, spec: CompareSpec, mapper: Mapper) -> Iterator[tuple[
 def run_comparison(study: Study, part: Part) -> Findings:
     spec, layer, found = study.comparison, part.layer, Findings(notes=list(part.notes))
     assert spec is not None
-    result = compare_features(part.test, part.trial, part.layout, spec, layer.name)
+    circular = study.by_clustering(layer.cohort)
+    result = compare_features(part.test, part.trial, part.layout, spec, layer.name, circular)
     found.notes += result.facts["notes"]
     found.facts = {"cohort": layer.cohort, "assay": layer.name, "feature_class": part.feature_class, **result.facts}
     found.facts.update(title=part.title, classes=layer.outcome.classes, samples=len(layer.samples))

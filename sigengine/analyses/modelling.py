@@ -20,7 +20,7 @@ from sigengine.models.training import Matrix
 from sigengine.study import Study
 from sigengine.validation import assess, comparisons
 from sigengine.validation.assess import Plan
-from sigengine.validation.external import apply_model, marker_summaries, score_layer
+from sigengine.validation.external import apply_model, marker_summaries, recognised, score_layer
 from sigengine.validation.performance import Scored, tabulate
 
 _PLOTTED_MARKERS = 30
@@ -69,16 +69,15 @@ def fit_and_apply(study: Study, cohorts: dict[str, Cohort], item: Built, mapper:
         if len(unlabelled := np.flatnonzero(job.whole.outcome.codes < 0)):
             item.reported.append(item.everyone[0].take(unlabelled))
         home, training = job.whole, job.whole
-        fitted_on = [
-            job.layer,
-            *(cohorts[other].counterpart(home.name, place).labelled() for other in job.learner.references()),
-        ]
+        fitted_on = [job.layer, *job.references.values()]
         _describe(item, model, job.layer)
     else:
         assert isinstance(spec, Fixed)
         first = cohorts[study.applied_to(name)[0]]
-        home, fitted_on = first.layer(spec.assay, place), []
+        home = first.layer(spec.assay, place)
         model = fixed_model(name, spec, home.outcome.classes, home)
+        layers = [layer for cohort in cohorts.values() for layer in cohort.layers.values()]
+        fitted_on = [layer.take(rows) for layer in layers if len(rows := np.flatnonzero(recognised(model, layer)))]
         training = home if first.spec.role == "training" and first.spec.adapt is None else None
     item.files[name] = model
     for cohort in study.applied_to(name):
@@ -111,14 +110,9 @@ def _describe(item: Built, model: Model, layer: Layer) -> None:
         item.found.absorb(draw_tree(layer, rows, f"model {item.name}"))
 
 
-def _by_clustering(study: Study, cohort: str) -> bool:
-    outcome = study.outcome_of(cohort)
-    return bool(outcome and (outcome.cluster or outcome.from_clustering))
-
-
 def validate(study: Study, item: Built, mapper: Mapper) -> None:
     name, model, job, found, selection = item.name, item.model, item.plan, item.found, None
-    agreement = _by_clustering(study, item.everyone[0].layer.cohort)
+    agreement = study.by_clustering(item.everyone[0].layer.cohort)
     found.facts = {"verdict": "applied as given", "reason": "nothing was fitted here"}
     if job:
         scored, validated = assess.validate(job, model, study.validation, agreement, mapper)
@@ -138,7 +132,7 @@ def validate(study: Study, item: Built, mapper: Mapper) -> None:
         outcome = study.outcome_of(scored.layer.cohort)
         low = bool(outcome and outcome.responds == "low")
         found.absorb(
-            tabulate(scored, study.validation.strata, study.seed, _by_clustering(study, scored.layer.cohort), low)
+            tabulate(scored, study.validation.strata, study.seed, study.by_clustering(scored.layer.cohort), low)
         )
 
 
@@ -147,6 +141,6 @@ def between_models(study: Study, built: list[Built]) -> Findings:
     out_of_fold = [scored for scored in reported if scored.estimate == "cross-validated"]
     own_ids = {name for name, cohort in study.cohorts.items() if not cohort.shares_ids}
     found = comparisons.concordance([scored for item in built for scored in item.everyone], out_of_fold, own_ids)
-    external = [it for it in reported if it.estimate == "external" and not _by_clustering(study, it.layer.cohort)]
+    external = [it for it in reported if it.estimate == "external" and not study.by_clustering(it.layer.cohort)]
     found.absorb(comparisons.auc_tests(external, study.validation.strata))
     return found

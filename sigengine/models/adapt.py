@@ -43,11 +43,11 @@ def adapt_to(model: Model, method: AdaptMethod, new: Calibration, training: Floa
     values, parts = new.values.to_numpy(), {}
     update: dict[str, Any] = {"input": new.preparation, "library": new.library}
     if method == "control-percentile":
-        if new.is_control is None:
+        if new.is_control is None or not new.is_control.any():
             raise InputError(f"{new.place}: control-percentile needs samples labelled as controls, of two classes.")
         controls = values[:, new.is_control]
         _require_enough(controls, new.values.index, "controls", new.place)
-        update["seen"] = tuple(sorted({*model.seen, *fingerprints(new.values.columns[new.is_control], controls)}))
+        update["seen"] = tuple(sorted({*model.seen, *fingerprints(new.values.columns, values)}))
         if isinstance(model.rule, Vote):
             update.update(rule=_at_percentiles(model.rule, controls), fill=row_medians(values))
             update["units"] = units(new.preparation.scale)
@@ -166,14 +166,16 @@ def adapt(
         settings = Preparation(scale=scale, **preparation)
     table = prepare(samples, settings, "samples")
     settings = settings.frozen_on(table.index)
-    values = (
-        model.model_copy(update={"library": None, "band": None}).read(samples, settings, "samples").sort_index(axis=1)
-    )
+    values = model.model_copy(update={"library": None}).read(samples, settings, "samples").sort_index(axis=1)
     is_control = None
     if controls is not None:
         if unknown := [name for name in map(str, controls) if name not in values.columns]:
             raise InputError(f"adapt: the controls {some(unknown)} are not among the samples.")
         is_control = values.columns.isin([str(name) for name in controls])
-    library = Library.of(table.index, table.to_numpy().sum(axis=1)) if scale == "counts" else None
+    library = (
+        Library.of(table.index, table.to_numpy().sum(axis=1), table.to_numpy().sum(axis=0))
+        if scale == "counts"
+        else None
+    )
     old = None if training is None else model.read(training, model.input, "training").sort_index(axis=1).to_numpy()
     return adapt_to(model, method, Calibration(values, settings, "samples", is_control, library), old)

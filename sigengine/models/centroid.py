@@ -152,7 +152,7 @@ class Centroid(Learner):
                 "gene_ranks", pd.DataFrame({"feature": names, "rank": 1 + np.arange(len(rows)), "bss_wss": ratios})
             )
             if right.any():
-                path = {"value": sizes * 1.0, "features": sizes, "accuracy": right / len(training.columns)}
+                path = {"value": sizes * 1.0, "features": sizes, "called_as_labelled": right / len(training.columns)}
                 found.add("tuning", pd.DataFrame(path).assign(chosen=sizes == size), parameter="list size")
         chosen = np.sort(order[:size])
         rule = NearestCentroid(

@@ -17,15 +17,17 @@ from sigengine.models.model import Model
 from sigengine.models.platform import Band, Library, Profile, fingerprints
 from sigengine.models.training import Training
 from sigengine.options import loaded
+from sigengine.outcome import swapped
 from sigengine.preparation import Preparation
 from sigengine.scales import units
 
 
 def library_of(layer: Layer) -> Library | None:
-    if layer.assay.preparation.scale != "counts":
+    if layer.assay.totals is None:
         return None
     blocks = layer.blocks()
-    return Library.of(blocks.features[blocks.id_order], blocks.gather(_reads, "Reads", raw=True)[blocks.id_order])
+    reads = blocks.gather(_reads, "Reads", raw=True)[blocks.id_order]
+    return Library.of(blocks.features[blocks.id_order], reads, layer.assay.totals[layer.columns])
 
 
 def _reads(block: np.ndarray) -> Any:
@@ -66,8 +68,13 @@ def fixed_model(name: str, spec: Fixed, classes: tuple[str, ...], layer: Layer) 
         if table.shape[1] < 2:
             raise InputError(f"{place}.centroids needs a column for each class, and at least two.")
         folded = table.columns.str.casefold().tolist()
-        if sorted(folded) == sorted(name.casefold() for name in classes):
-            table = table.iloc[:, [folded.index(name.casefold()) for name in classes]]  # the case comes second
+        if len(folded) == len(classes) == 2:
+            if not set(folded) & {name.casefold() for name in classes}:
+                raise InputError(
+                    f"{place}.centroids has the columns {some(table.columns)}, which do not say which is the case. "
+                    f"Name them {some(classes)}."
+                )
+            table = table.iloc[:, ::-1] if swapped(tuple(folded), classes) else table  # the case comes second
         values = table.to_numpy()
         spread = np.full(len(values), np.median(np.ptp(values, axis=1)))
         parts = {

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from sigengine.arrays import Array, Floats, Ints
-from sigengine.cohort import Cohort
+from sigengine.cohort import Layer
 from sigengine.errors import InputError
 from sigengine.metrics import NO_CALL, UNSCORED
 from sigengine.models.training import Eligible, Training, fill_gaps
@@ -134,7 +133,7 @@ class Learner(ModelOptions, MissingOptions):
         """The cohorts, besides the training one, that a fit reads."""
         return ()
 
-    def eligible(self, features: pd.Index, assay: str, cohorts: dict[str, Cohort], place: str) -> Eligible:
+    def eligible(self, training: Training, references: dict[str, Layer], place: str) -> Eligible:
         return Eligible()
 
     def fit(self, training: Training) -> Fitted:

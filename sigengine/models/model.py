@@ -12,13 +12,13 @@ from sigengine.arrays import Floats, Ints
 from sigengine.cohort import AdaptMethod
 from sigengine.errors import InputError, near_matches, some
 from sigengine.ids import match
-from sigengine.matrix import libraries
+from sigengine.matrix import frame_values, libraries
 from sigengine.models.learner import Calls
 from sigengine.models.platform import Band, Library, Profile
 from sigengine.models.registry import AnyRule
 from sigengine.options import FloatArray, Options, checking, loaded
 from sigengine.preparation import Preparation, prepare
-from sigengine.scales import Scale, to_analysis
+from sigengine.scales import LOGGED_BELOW, Scale, to_analysis
 
 NO_CALL_TEXT = "no call"
 
@@ -84,20 +84,28 @@ class Model(Options):
     def score(self, values: Floats) -> Calls:
         return self.rule.score(self.mapped(values), self.fill)
 
+    def check_band(self, values: Floats, place: str, remedy: str) -> None:
+        if self.band:
+            self.band.check(values, self.features, place, remedy, censored=self.input.scale == "cq")
+
     def read(self, frame: pd.DataFrame, preparation: Preparation, place: str) -> pd.DataFrame:
         """The model's features of a table as supplied, on the analysis scale."""
-        # A few samples may span a narrow range. The band judges them better than the scale's usual range does.
-        lenient = preparation.model_copy(update={"confirm_scale": True}) if self.band else preparation
-        table = prepare(frame, lenient, place)
+        if preparation.duplicates == "stop" and isinstance(frame, pd.DataFrame):
+            ids = preparation.rename(frame.index.map(str).astype(str))
+            if not ids.is_unique and (match(self.features, ids[ids.duplicated()].unique()) < 0).all():
+                preparation = preparation.model_copy(update={"duplicates": "sum"})  # none of them is the model's
+        table = prepare(frame, preparation, place)
         remedy = "Add them, or map the file's IDs to the model's with an alias table."
         if len(self.features) and (match(self.features, table.columns) >= 0).all():
             remedy = "They are among its columns, though: features should be rows. Transpose it."
-        rows, library = self.rows_in(table.index, place, remedy), None
-        if preparation.scale == "counts":
-            if self.library:
-                self.library.check(table.index, place)
-            library = libraries(table.to_numpy().sum(axis=0), table.columns, place)
-        values = to_analysis(table.to_numpy()[rows], preparation.scale, library)
+        rows = self.rows_in(table.index, place, remedy)
+        totals = (
+            libraries(table.to_numpy().sum(axis=0), table.columns, place) if preparation.scale == "counts" else None
+        )
+        values = to_analysis(table.to_numpy()[rows], preparation.scale, totals)
+        if self.library and totals is not None:
+            self.library.check(table.index, place)
+            values = self.library.blank_shallow(values, totals)
         return pd.DataFrame(values, list(self.features), table.columns)
 
     def predict(
@@ -119,15 +127,18 @@ class Model(Options):
         remedy = "Adapt the model to this platform first (adapt in the study, or sigengine.adapt)."
         if scale not in (None, self.input.scale):
             raise InputError(f"{place} is on the scale {scale!r}, but the model takes {self.input.scale!r}. {remedy}")
+        lenient = self.input.confirm_scale or self.input.scale == "linear" or not check_platform
         with checking("aliases"):
             own: dict[str, str] = loaded(self.input.aliases or {})
             merged = own | (aliases or {})
-            preparation = Preparation(**{**dict(self.input), "aliases": merged or None})
+            preparation = Preparation(**{**dict(self.input), "aliases": merged or None, "confirm_scale": lenient})
         table = self.read(frame, preparation, place)
         values = table.to_numpy()
-        if self.band and check_platform:
-            override = "If these are the same platform and scale after all, turn the platform check off."
-            self.band.check(values, self.features, place, f"The model takes {self.input.platform}. {remedy} {override}")
+        if check_platform:
+            override = "If it is the same platform and scale after all, use --no-check-platform (check_platform=False)."
+            remedy = f"The model takes {self.input.platform}. {remedy} {override}"
+            self.check_band(values, place, remedy)
+            self._check_not_logged(frame, place, remedy)
         calls = self.score(values)
         result = pd.DataFrame(
             {"sample": table.columns, "call": call_names(calls.codes, self.classes), "score": calls.score}
@@ -135,6 +146,14 @@ class Model(Options):
         if details:
             result = result.assign(missing_features=np.isnan(values).sum(axis=0), **self.by_class(calls))
         return result
+
+    def _check_not_logged(self, frame: pd.DataFrame, place: str, remedy: str) -> None:
+        """A few samples can slip inside the band. A few features, though, may well all be low."""
+        if self.input.scale == "linear" and not self.input.confirm_scale:
+            highest = np.fmax.reduce(frame_values(frame, place, unique=False)[0], axis=None)
+            abundant = len(frame) >= 50 or (self.band and (self.band.low > np.log2(LOGGED_BELOW)).any())
+            if abundant and highest < LOGGED_BELOW:
+                raise InputError(f"{place}: no value exceeds {highest:.3g}, so they look logged already. {remedy}")
 
     def by_class(self, calls: Calls) -> dict[str, Floats]:
         if calls.by_class is None:

@@ -84,7 +84,7 @@ class Pam(Learner):
             delta = float(deltas[len(deltas) - 1 - right[::-1].argmax()]) if right.any() else 0.0
             if found and right.any():
                 genes = len(reach) - np.searchsorted(np.sort(reach), deltas, "right")
-                path = {"value": deltas, "features": genes, "accuracy": right / len(training.columns)}
+                path = {"value": deltas, "features": genes, "called_as_labelled": right / len(training.columns)}
                 found.add("tuning", pd.DataFrame(path).assign(chosen=deltas == delta), parameter="delta")
         kept = np.flatnonzero(reach > (delta or 0))
         d = whole.d[:, kept]

@@ -48,14 +48,16 @@ class Band(Options):
         spread = np.fmax(np.fmax(spread, (high - low) / 4), least_spread)
         return cls(low=np.nan_to_num(low), high=np.nan_to_num(high), spread=np.nan_to_num(spread))
 
-    def check(self, values: Floats, features: tuple[str, ...], place: str, remedy: str) -> None:
+    def check(self, values: Floats, features: tuple[str, ...], place: str, remedy: str, censored: bool) -> None:
         """Stop if most features' medians are plainly outside. No mix of the classes can put them there.
 
-        The allowance is five spreads for one sample, and tends to one for many.
+        The allowance is five spreads for one sample, and tends to one for many. Among a few ``censored``
+        samples, a low value may be a non-detect, and says nothing of the platform.
         """
         medians = row_medians(values)
-        allowance = self.spread * (1 + 4 / np.sqrt(max(int((~np.isnan(values).all(axis=0)).sum()), 1)))
-        beyond = np.fmax(self.low - medians, medians - self.high) - allowance
+        n = max(int((~np.isnan(values).all(axis=0)).sum()), 1)
+        below = -np.inf if censored and n < 10 else self.low - medians
+        beyond = np.fmax(below, medians - self.high) - self.spread * (1 + 4 / np.sqrt(n))
         if 2 * np.count_nonzero(beyond > 0) > len(features):
             worst = np.nanargmax(beyond)
             raise InputError(
@@ -69,15 +71,24 @@ class Library(Options):
     """The features that held 99% of the training reads. A file without them gives a wrong library size."""
 
     rows: int
+    fewest_reads: float
     shares: dict[str, float]
 
     @classmethod
-    def of(cls, features: pd.Index, reads: Floats) -> Library:
+    def of(cls, features: pd.Index, reads: Floats, totals: Floats) -> Library:
         order = np.argsort(-reads, kind="stable")
         shares = reads[order] / reads.sum()
         count = np.searchsorted(np.cumsum(shares), 0.99) + 1
         rounded = [float(f"{share:.3g}") for share in shares[:count]]
-        return cls(rows=len(features), shares=dict(zip(features[order[:count]].tolist(), rounded, strict=True)))
+        return cls(
+            rows=len(features),
+            fewest_reads=totals.min(),
+            shares=dict(zip(features[order[:count]].tolist(), rounded, strict=True)),
+        )
+
+    def blank_shallow(self, values: Floats, totals: Floats) -> Floats:
+        """A library under a twentieth of the smallest in training has failed, and gets no call."""
+        return np.where(20 * totals < self.fewest_reads, np.nan, values)
 
     def check(self, features: pd.Index, place: str) -> None:
         absent = match(list(self.shares), features) < 0

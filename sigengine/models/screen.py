@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import Field
 
 from sigengine.arrays import Bools, Floats, Ints, row_mean_sd
-from sigengine.cohort import Cohort
+from sigengine.cohort import Layer
 from sigengine.errors import InputError, some
 from sigengine.ids import match
 from sigengine.models.learner import Learner
@@ -54,21 +54,25 @@ class ScreeningLearner(Learner):
     def references(self) -> tuple[str, ...]:
         return (self.screen.confirm.cohort,) if self.screen.confirm else ()
 
-    def eligible(self, features: pd.Index, assay: str, cohorts: dict[str, Cohort], place: str) -> Eligible:
-        allowed, direction = None, None
+    def eligible(self, training: Training, references: dict[str, Layer], place: str) -> Eligible:
+        features, allowed, direction, means = training.matrix.features, None, None, None
         if self.screen.assayable is not None:
             names = loaded(self.screen.assayable)
             allowed = _shared(features, pd.Index(names, dtype=str).unique(), f"{place}.screen.assayable") >= 0
         if confirm := self.screen.confirm:
-            layer = cohorts[confirm.cohort].counterpart(assay, place)
-            if len(layer.outcome.classes) != 2 or not layer.outcome.counts().all():
-                raise InputError(f"{place}.screen.confirm: cohort {confirm.cohort!r} needs both cases and controls.")
+            layer = references[confirm.cohort]
+            codes = layer.outcome.in_terms_of(training.outcome.classes)
+            if not {0, 1} <= set(codes):
+                raise InputError(
+                    f"{place}.screen.confirm: cohort {confirm.cohort!r} needs both cases and controls, "
+                    "from subjects who are not in the training cohort."
+                )
             rows = _shared(features, layer.assay.features, f"{place}.screen.confirm")
             reader = layer.reader()
             linear = to_linear(layer.blocks().values(raw=True), reader.scale, reader.library)
-            low, high = (row_mean_sd(linear[:, layer.outcome.codes == code])[0][rows] for code in (0, 1))
-            direction = np.where((rows >= 0) & (np.fmax(low, high) >= confirm.min_mean), np.sign(high - low), np.nan)
-        return Eligible(allowed, direction)
+            means = np.where(rows >= 0, [row_mean_sd(linear[:, codes == code])[0][rows] for code in (0, 1)], np.nan)
+            direction = np.where(means.max(axis=0) >= confirm.min_mean, np.sign(means[1] - means[0]), np.nan)
+        return Eligible(allowed, direction, means)
 
     def candidates(self, training: Training) -> Ints:
         """The features that pass every gate, strongest first. Ties go to the smaller ID."""
@@ -133,6 +137,8 @@ def _describe(training: Training, scores: Scores, chosen: Ints) -> pd.DataFrame:
         columns.update(control_mean=control, case_mean=case)
         if training.matrix.scale != "arbitrary":
             columns["fold_change"] = signed_fold_change(control, case)
+    if (means := training.eligible.reference_means) is not None:
+        columns.update(reference_control_mean=means[0], reference_case_mean=means[1])
     table = pd.DataFrame({name: values[chosen] for name, values in columns.items()})
     table.insert(0, "feature", training.matrix.features[chosen])
     return table

@@ -68,6 +68,7 @@ class Eligible:
 
     allowed: Bools | None = None
     direction: Floats | None = None  # the sign that a marker's change must have
+    reference_means: Floats | None = None  # the controls' and the cases', behind that sign
 
 
 @dataclass(eq=False)

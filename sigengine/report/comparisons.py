@@ -22,14 +22,15 @@ def comparison_section(tables: Tables, facts: dict[str, Any]) -> Markup | None:
 
     features = own("features")
     tested = features[features["status"] == "ok"]
+    strongest = tested.iloc[np.lexsort((-tested["statistic"].abs(), tested["p_value"]))[:15]]
     statuses = features["status"].value_counts().sort_index().rename("features").reset_index()
     columns = ["feature", "effect", "statistic", "p_value", "q_value", "mean"]
     return section(
         f"Gene-wise tests: {facts['title']}",
         tag("p", comparison_sentence(facts)),
         *(tag("p", note, css="warning") for note in facts["notes"] if facts["test"] == "fisher"),
-        figures(*_overview(tested, facts), _pca(own("sample_pca"))),
-        part("Strongest features", table(tested.nsmallest(15, "p_value"), columns=columns)),
+        figures(*([] if facts["circular"] else _overview(tested, facts)), _pca(own("sample_pca"))),
+        part("Strongest features", table(strongest, columns=columns)),
         figures(diagrams.heat_map(tables, f"compare {facts['title']}", "Heat map of the strongest features")),
         part("Status", table(statuses), about="Only features whose status is ok count towards the correction."),
         _count_study(own, facts) if "count_study" in facts else None,

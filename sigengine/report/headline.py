@@ -42,7 +42,19 @@ def gap_warning(rows: pd.DataFrame, cohort: str | None) -> str:
     )
 
 
+def no_call_warning(tables: Tables, model: str) -> str:
+    rates = select(tables, "performance", model=model, stratum=None, metric="call_rate")
+    shares = [f"{1 - row['value']:.0%} {row['estimate']} in {row['cohort']}" for row in rates.to_dict("records")]
+    return f"No-calls count as misses: {'; '.join(shares)}." if shares else ""
+
+
 def comparison_sentence(facts: dict[str, Any]) -> str:
+    if facts["circular"]:
+        return (
+            f"{facts['tested']:,} features are ranked by {facts['test']}. They get no p-values, "
+            "because the labels were "
+            "clustered from the data, and clusters of pure noise differ too."
+        )
     adjust = {"bh": "Benjamini-Hochberg", "bonferroni": "Bonferroni", "maxt": "maxT"}.get(
         facts["adjust"], facts["adjust"]
     )

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from sigengine.arrays import Floats
 from sigengine.report import diagrams
-from sigengine.report.headline import estimates, gap_warning, metric_name
+from sigengine.report.headline import estimates, gap_warning, metric_name, no_call_warning
 from sigengine.report.markup import Tables, figures, part, section, select, table, tag, where
 from sigengine.report.svg import GREY, Plot, colour, extent, histogram
 
@@ -37,13 +37,13 @@ def summary_card(tables: Tables, name: str, facts: dict[str, Any]) -> Markup:
                 css=f"tile {row['estimate']}",
             )
         )
-    warning = gap_warning(rows, facts.get("cohort"))
+    warnings = gap_warning(rows, facts.get("cohort")), no_call_warning(tables, name)
     mood = {"signal found": "good", "no signal found": "bad"}.get(facts["verdict"], "plain")
     return tag(
         "div",
         tag("h3", f"{name} ", tag("span", facts["verdict"], css=f"verdict {mood}")),
         tag("p", f"{facts['kind']} with {facts['features']:,} features; {facts['reason']}.", css="about"),
-        tag("p", warning, css="warning") if warning else None,
+        *(tag("p", text, css="warning") for text in warnings if text),
         tag("div", *tiles, css="tiles"),
         css="card",
     )
@@ -74,7 +74,7 @@ def model_section(tables: Tables, name: str, facts: dict[str, Any]) -> Markup | 
             figures(
                 _roc(own("predictions"), performance, confusion),
                 _null(own("null"), own("permutations")),
-                _tuning(own("tuning")),
+                _tuning(own("tuning"), facts["metric"]),
             ),
             figures(*matrices),
             table(performance, 80),
@@ -172,18 +172,24 @@ def _null(null: pd.DataFrame, test: pd.DataFrame) -> Markup | None:
     )
 
 
-def _tuning(path: pd.DataFrame) -> Markup | None:
+def _tuning(path: pd.DataFrame, metric: str) -> Markup | None:
     if path.empty:
         return None
     x, chosen = np.log10(np.maximum(path["features"], 1)), path["chosen"].to_numpy(bool)
     plot = Plot(
-        "Accuracy against list size", extent(x), extent(path["accuracy"]), "log10 features", "share called as labelled"
+        f"{'Agreement' if metric == 'agreement' else 'Accuracy'} against list size",
+        extent(x),
+        extent(path["called_as_labelled"]),
+        "log10 features",
+        "share called as labelled",
     )
-    plot.line(x, path["accuracy"], colour(0))
-    plot.points(x, path["accuracy"], colour(0))
+    plot.line(x, path["called_as_labelled"], colour(0))
+    plot.points(x, path["called_as_labelled"], colour(0))
     best = path[chosen].iloc[0]
     delta = f", Δ = {best['value']:.2f}" if best["parameter"] == "delta" else ""
-    plot.points(x[chosen], path["accuracy"][chosen], colour(1), f"chosen: {best['features']:,} features{delta}", 10)
+    plot.points(
+        x[chosen], path["called_as_labelled"][chosen], colour(1), f"chosen: {best['features']:,} features{delta}", 10
+    )
     return plot.render("From the tuning folds inside the final fit. Its best point is optimistic.")
 
 

@@ -84,10 +84,15 @@ def set_up(data: Blocks, layout: Layout, options: ComparisonOptions, seed: int) 
     return name, Trial(replace(data, reader=layout.reader), design, options, options.max_missing, seed)
 
 
-def compare_features(name: str, trial: Trial, layout: Layout, options: ComparisonOptions, assay: str) -> Comparison:
+def compare_features(
+    name: str, trial: Trial, layout: Layout, options: ComparisonOptions, assay: str, circular: bool = False
+) -> Comparison:
+    """``circular`` labels came from these data. Features still rank, but no p-value would be valid."""
     scores = run_test(name, trial)
     p, q = significance(scores)
-    if options.adjust != "bh":
+    if circular:
+        p = q = np.full(len(p), np.nan)
+    elif options.adjust != "bh":
         q = bonferroni(p) if options.adjust == "bonferroni" else max_t(name, trial, scores, options.permutations)
     max_q = options.max_q or (0.1 if name == "sam" else 0.05)
     tested = scores.status == 0
@@ -113,6 +118,7 @@ def compare_features(name: str, trial: Trial, layout: Layout, options: Compariso
         "test": name,
         "adjust": "SAM's false discovery rate" if name == "sam" and options.adjust == "bh" else options.adjust,
         "max_q": max_q,
+        "circular": circular,
         "features": len(table),
         "tested": int(np.count_nonzero(tested)),
         "called": int(np.count_nonzero(q < max_q)),

@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-20  # of a vector's squared length: what rounding leaves after 
 
 
 class Fit(NamedTuple):
-    effect: Floats  # the outcome's coefficient; NaN where it has several
+    effect: Floats  # the outcome's coefficient; with several classes, the range of their fitted means
     explained: Floats  # sum of squares due to the outcome, after all else
     outcome_df: Floats
     residual: Floats  # sum of squares
@@ -95,7 +95,9 @@ def _remove(vector: Floats, direction: Floats, weight: Floats, length: float) ->
 
 
 @summing_kernel
-def _orthogonalise(terms: Floats, weight: Floats, bounds: Ints, basis: Floats, lengths: Floats) -> None:
+def _orthogonalise(
+    terms: Floats, weight: Floats, bounds: Ints, basis: Floats, lengths: Floats, overlap: Floats
+) -> None:
     """Modified Gram-Schmidt. A term that adds nothing to those before it gets length zero."""
     for k in range(len(terms)):
         for i in range(len(weight)):
@@ -103,8 +105,7 @@ def _orthogonalise(terms: Floats, weight: Floats, bounds: Ints, basis: Floats, l
         before = _dot(basis[k], basis[k], weight)
         _centre(basis[k], weight, bounds)
         for j in range(k):
-            if lengths[j]:
-                _remove(basis[k], basis[j], weight, lengths[j])
+            overlap[k, j] = _remove(basis[k], basis[j], weight, lengths[j]) if lengths[j] else 0.0
         length = _dot(basis[k], basis[k], weight)
         lengths[k] = length if length > _NEGLIGIBLE * before else 0.0
 
@@ -113,8 +114,10 @@ def _orthogonalise(terms: Floats, weight: Floats, bounds: Ints, basis: Floats, l
 def _fit(values: Floats, weights: Floats, terms: Floats, bounds: Ints, outcome_terms: int, out: Floats) -> None:
     count, n = terms.shape
     weight = np.ones(n)
-    bases, all_lengths = np.empty((2, count, n)), np.empty((2, count))
-    _orthogonalise(terms, weight, bounds, bases[0], all_lengths[0])  # serves each complete, unweighted feature
+    bases, all_lengths, overlaps = np.empty((2, count, n)), np.empty((2, count)), np.empty((2, count, count))
+    slopes = np.empty(count)
+    # The first basis serves every complete, unweighted feature.
+    _orthogonalise(terms, weight, bounds, bases[0], all_lengths[0], overlaps[0])
     for f in range(len(values)):
         y, seen = values[f], 0
         for i in range(n):
@@ -125,18 +128,24 @@ def _fit(values: Floats, weights: Floats, terms: Floats, bounds: Ints, outcome_t
         own = 1 if seen < n or len(weights) else 0
         basis, lengths = bases[own], all_lengths[own]
         if own:
-            _orthogonalise(terms, weight, bounds, basis, lengths)
+            _orthogonalise(terms, weight, bounds, basis, lengths, overlaps[1])
         floor = 1e-6 * _NEGLIGIBLE * _dot(y, y, weight)
         df = seen - _centre(y, weight, bounds)
-        slope, explained, outcome_df = np.nan, 0.0, 0
+        explained, outcome_df = 0.0, 0
         for k in range(count):
+            slopes[k] = 0.0
             if lengths[k]:
-                slope = _remove(y, basis[k], weight, lengths[k])
+                slopes[k] = _remove(y, basis[k], weight, lengths[k])
                 df -= 1
                 if k >= count - outcome_terms:
-                    explained += slope * slope * lengths[k]
+                    explained += slopes[k] ** 2 * lengths[k]
                     outcome_df += 1
         residual = _dot(y, y, weight)
-        out[0, f] = slope if outcome_terms == 1 == outcome_df else np.nan
+        low = high = 0.0
+        for k in range(count - 1, count - 1 - outcome_terms, -1):  # from the basis back to the outcome's terms
+            for later in range(k + 1, count):
+                slopes[k] -= overlaps[own, later, k] * slopes[later]
+            low, high = min(low, slopes[k]), max(high, slopes[k])
+        out[0, f] = np.nan if not outcome_df else slopes[-1] if outcome_terms == 1 else high - low
         out[1, f] = (explained if explained > floor else 0.0) if outcome_df else np.nan
         out[2, f], out[3, f], out[4, f] = outcome_df, residual if residual > floor else 0.0, df

@@ -16,7 +16,7 @@ from sigengine.stats.trial import Scores, Status, Trial
 def _fit(trial: Trial) -> tuple[Fit, Array]:
     if trial.design.plain and trial.design.outcome.classes:
         n, mean, squares = trial.moments
-        effect = mean[1] - mean[0] if len(n) == 2 else np.full(n.shape[1], np.nan)
+        effect = mean[1] - mean[0] if len(n) == 2 else np.ptp(mean, axis=0)
         groups = np.full(n.shape[1], float(len(n)))
         fit = Fit(effect, between_squares(trial.moments), groups - 1, squares.sum(axis=0), n.sum(axis=0) - groups)
         return fit, trial.status
@@ -40,10 +40,7 @@ def student(trial: Trial) -> Scores:
 
 def anova(trial: Trial) -> Scores:
     fit, status = _fit(trial)
-    scores = _scores(fit, fit.residual / fit.df, fit.df, status, signed=False)
-    if trial.design.outcome.kind == "multi-class":
-        scores.effect = np.ptp(trial.moments.mean, axis=0)
-    return scores
+    return _scores(fit, fit.residual / fit.df, fit.df, status, signed=False)
 
 
 def correlation(trial: Trial) -> Scores:
@@ -67,10 +64,7 @@ def moderate(fit: Fit, status: Array, trial: Trial) -> Scores:
     else:
         variance = (prior_df * prior + fit.residual) / (prior_df + fit.df)
     df = np.minimum(fit.df + prior_df, fit.df[informative].sum())
-    several = trial.design.outcome.kind == "multi-class"
-    scores = _scores(fit, variance, df, status, signed=not several)
-    if several:
-        scores.effect = np.ptp(trial.moments.mean, axis=0)
+    scores = _scores(fit, variance, df, status, signed=trial.design.outcome.kind != "multi-class")
     scores.facts.update(prior_df=prior_df, prior_variance=prior)
     return scores
 

@@ -13,6 +13,7 @@ from sigengine.arrays import Floats, stream
 from sigengine.cohort import Cohort, Layer
 from sigengine.errors import InputError, some
 from sigengine.findings import Findings
+from sigengine.identity import already_seen
 from sigengine.ids import match
 from sigengine.mapper import Mapper
 from sigengine.models.freeze import freeze
@@ -38,6 +39,8 @@ class Plan:
     whole: Layer  # with its unlabelled samples
     layer: Layer
     training: Training
+    references: dict[str, Layer]  # labelled samples of other cohorts that the fit reads
+    notes: list[str]
 
 
 def plan(
@@ -74,8 +77,16 @@ def plan(
     matrix = matrices[key]
     training = Training(matrix, np.arange(len(layer.samples)), layer.outcome, layer.subject_codes, seed)
     learner.check(training, place)
-    training.eligible = learner.eligible(matrix.features, layer.name, cohorts, place)
-    return Plan(name, learner, whole, layer, training)
+    references, notes = {}, []
+    for other in learner.references():
+        # A fit reads these labels in every fold, so a training subject among them would never be held out.
+        reference = cohorts[other].counterpart(layer.name, place).labelled()
+        shared = already_seen(reference, layer, cohorts)
+        references[other] = reference.take(np.flatnonzero(~shared))
+        if shared.any():
+            notes.append(f"{shared.sum():,} samples of {other!r} match training samples, and were not read.")
+    training.eligible = learner.eligible(training, references, place)
+    return Plan(name, learner, whole, layer, training, references, notes)
 
 
 def _shared(layer: Layer, cohorts: list[Cohort], place: str) -> np.ndarray:
@@ -92,7 +103,7 @@ def _shared(layer: Layer, cohorts: list[Cohort], place: str) -> np.ndarray:
 
 
 def final_fit(job: Plan, mapper: Mapper) -> tuple[Model, Findings]:
-    found = Findings()
+    found = Findings(notes=list(job.notes))
     training = replace(job.training, findings=found, mapper=mapper)
     fitted = job.learner.fit(training)
     if gaps := int(np.isnan(training.values(fitted.features)).sum()):
@@ -116,6 +127,10 @@ def validate(
         found.notes.append(f"{folds} folds were used, not {options.folds}, so that each holds every class.")
     if result.empty_fits:
         found.notes.append(f"{result.empty_fits} of {result.fits} folds selected no feature, and predicted a constant.")
+    if unscored := np.count_nonzero((result.calls == metrics.UNSCORED).any(axis=0)):
+        found.notes.append(
+            f"{unscored:,} samples lacked most of some fold's features, and were left out of its figures."
+        )
     found.facts = {"folds": folds, "repeats": options.repeats, "fits": result.fits + 1}
     found.facts.update(_verdict(job, result, options, agreement, mapper, found))
     if not model.features:

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 
 from sigengine.arrays import Bools, Floats, Ints
-from sigengine.cohort import Cohort, Layer
+from sigengine.cohort import AdaptMethod, Cohort, Layer
 from sigengine.errors import InputError, some
 from sigengine.findings import Findings
 from sigengine.identity import already_seen
+from sigengine.ids import match
 from sigengine.metrics import UNSCORED
 from sigengine.models.adapt import Calibration, adapt_to
 from sigengine.models.freeze import library_of
 from sigengine.models.model import Model
 from sigengine.models.platform import Profile, fingerprints
+from sigengine.outcome import swapped
 from sigengine.validation.performance import Estimate, Scored
 
 _ABSENT = "Give the assay an aliases table, or set shared_features = true on a model that is trained here."
@@ -35,6 +37,14 @@ def model_values(model: Model, layer: Layer) -> Floats:
     return layer.values(model.rows_in(layer.assay.features, f"The {layer.place}", _ABSENT))
 
 
+def recognised(model: Model, layer: Layer) -> Bools:
+    """The samples that the model file itself knows it was fitted on, and others of their subjects."""
+    if not (model.seen and model.features) or (match(model.features, layer.assay.features) < 0).any():
+        return np.zeros(len(layer.samples), bool)
+    known = np.isin(fingerprints(layer.samples, model_values(model, layer)), model.seen)
+    return layer.subjects.isin(layer.subjects[known])
+
+
 def score_layer(model: Model, layer: Layer, estimate: Estimate, values: Floats | None = None) -> Scored:
     values = model_values(model, layer) if values is None else values
     calls = model.score(values)
@@ -51,8 +61,8 @@ def _class_codes(model: Model, layer: Layer) -> tuple[tuple[str, ...], Ints]:
     theirs, ours = [name.casefold() for name in classes], [name.casefold() for name in model.classes]
     if not classes:
         return model.classes, np.arange(len(ours))
-    if len(ours) == len(theirs) == 2 and not set(theirs) <= set(ours):
-        return classes, np.array([1, 0] if theirs[0] == ours[1] or theirs[1] == ours[0] else [0, 1])
+    if len(ours) == len(theirs) == 2:
+        return classes, np.arange(2) ^ swapped(classes, model.classes)
     if unknown := [name for name in classes if name.casefold() not in ours]:
         raise InputError(
             f"Cohort {layer.cohort!r} has the classes {some(unknown)}, which model {model.name!r} cannot call; it has "
@@ -68,7 +78,7 @@ def apply_model(
     """``training`` is what DWD adapts towards; ``fitted_on`` holds every sample whose label shaped the model."""
     found, spec, values = Findings(), cohorts[layer.cohort].spec.adapt, model_values(model, layer)
     estimate: Estimate = "external"
-    seen: Bools = np.isin(fingerprints(layer.samples, values), model.seen) & bool(model.features)
+    seen = recognised(model, layer)
     if model.library and layer.assay.preparation.scale == "counts":
         model.library.check(layer.assay.features, layer.place)
     if spec is None:
@@ -78,9 +88,9 @@ def apply_model(
         model, used = _adapted(model, layer, source, training, spec.method, spec.unlabelled)
         if source.cohort != layer.cohort:
             fitted_on = [*fitted_on, used] if model.adaptation and model.adaptation.used_labels else fitted_on
-            if model.band and spec.method != "none":
+            if spec.method != "none":
                 remedy = f"Cohort {source.cohort!r} must come from the same platform, with a like mix of classes."
-                model.band.check(values, model.features, f"Cohort {layer.cohort!r}", remedy)
+                model.check_band(values, f"Cohort {layer.cohort!r}", remedy)
         elif spec.method == "control-percentile":
             estimate = "apparent"
             found.notes.append(
@@ -98,7 +108,11 @@ def apply_model(
     for old in fitted_on:
         seen |= already_seen(layer, old, cohorts)
 
+    if model.library and layer.assay.totals is not None:
+        values = model.library.blank_shallow(values, layer.assay.totals[layer.columns])
     everyone = score_layer(model, layer, estimate, values)
+    if not len(layer.outcome.known):
+        found.notes.append(f"The cohort has no outcome. Its {len(seen):,} calls are in the predictions table.")
     if unscored := np.count_nonzero(everyone.calls == UNSCORED):
         found.notes.append(
             f"{unscored:,} samples had too little measured to be scored; they get no call and are left out."
@@ -106,9 +120,12 @@ def apply_model(
     if gaps := np.count_nonzero(np.isnan(values[:, everyone.calls[0] != UNSCORED])):
         found.notes.append(f"{gaps:,} missing values were {'filled' if model.rule.fills_gaps else 'skipped'}.")
     if seen.all():
+        by_id = cohorts[layer.cohort].spec.shares_ids and any(
+            layer.declared.isin(old.declared).any() for old in fitted_on
+        )
         found.notes.append(
-            f"All {len(seen):,} samples match samples that the model was fitted on, so there is no external figure. "
-            "If the cohorts only happen to use the same IDs, set shares_ids = false."
+            f"All {len(seen):,} samples match samples that the model was fitted on, so there is no external figure."
+            + " If the cohorts only happen to use the same IDs, set shares_ids = false." * by_id
         )
     elif seen.any():
         found.notes.append(
@@ -124,12 +141,11 @@ def _check_platform(model: Model, layer: Layer, values: Floats) -> None:
         raise InputError(
             f"{place} is on the scale {platform!r}, but model {model.name!r} takes {model.input.platform!r}. {_ADAPT}"
         )
-    if model.band:
-        model.band.check(values, model.features, f"{place}, model {model.name!r}", _ADAPT)
+    model.check_band(values, f"{place}, model {model.name!r}", _ADAPT)
 
 
 def _adapted(
-    model: Model, layer: Layer, source: Layer, training: Layer | None, method: str, unlabelled: bool
+    model: Model, layer: Layer, source: Layer, training: Layer | None, method: AdaptMethod, unlabelled: bool
 ) -> tuple[Model, Layer]:
     """The adapted model, and the samples that it took labels from if it took any."""
     if source.assay.preparation.platform != layer.assay.preparation.platform:
@@ -146,7 +162,7 @@ def _adapted(
         old = model_values(model, training)
         if not unlabelled and model.training and method != "control-percentile":
             model = model.model_copy(update={"training": Profile.of(old)})
-    is_control = source.outcome.codes == 0 if len(source.outcome.classes) == 2 else None
+    is_control = source.outcome.in_terms_of(model.classes) == 0
     calibration = Calibration(
         pd.DataFrame(model_values(model, source), list(model.features), source.samples),
         layer.assay.preparation,
@@ -156,8 +172,7 @@ def _adapted(
         source.cohort,
         source.assay.digest,
     )
-    used = source if is_control is None else source.take(np.flatnonzero(is_control))
-    return adapt_to(model, method, calibration, old), used  # type: ignore[arg-type]
+    return adapt_to(model, method, calibration, old), source.labelled()
 
 
 def marker_summaries(model: Model, layer: Layer) -> pd.DataFrame:

@@ -146,6 +146,8 @@ def _wilson_intervals(scored: Scored, figures: dict[str, Floats]) -> dict[str, t
 
 def _rank_figures(scored: Scored, low_responds: bool) -> list[Row]:
     outcome, score = scored.layer.outcome, scored.scores[0]
+    if len(scored.names) != 2:  # the score says how firm a call is, and has no direction
+        return []
     if outcome.value is not None:
         return [
             ("spearman", metrics.spearman(score, -outcome.value if low_responds else outcome.value), np.nan, np.nan)
