@@ -116,7 +116,8 @@ class Blocks:
 
     def gather(self, summarise: Callable[..., Array], label: str, *per_feature: Array, raw: bool = False) -> Array:
         """The same, for summaries whose last axis is the features."""
-        return np.concatenate(list(self.map(summarise, label, *per_feature, raw=raw)), axis=-1)
+        parts = list(self.map(summarise, label, *per_feature, raw=raw))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def values(self, raw: bool = False) -> Floats:
         """All of it, in memory."""

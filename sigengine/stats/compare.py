@@ -91,7 +91,7 @@ def compare_features(
     scores = run_test(name, trial)
     p, q = significance(scores)
     if circular:
-        p = q = np.full(len(p), np.nan)
+        p, q = np.full((2, len(p)), np.nan)
     elif options.adjust != "bh":
         q = bonferroni(p) if options.adjust == "bonferroni" else max_t(name, trial, scores, options.permutations)
     max_q = options.max_q or (0.1 if name == "sam" else 0.05)
@@ -101,16 +101,18 @@ def compare_features(
     if "mean" not in extra:
         n, mean, _ = trial.moments
         extra["mean"] = (n * mean).sum(axis=0) / np.maximum(n.sum(axis=0), 1)
+    for values in (*numbers.values(), *extra.values()):
+        values[~tested] = np.nan
     everywhere = np.zeros(len(p), np.int8)
     table = pd.DataFrame(
         {
             "assay": _text([assay], everywhere),
             "feature": trial.data.features.array,
             "test": _text([name], everywhere),
-            **{key: np.where(tested, values, np.nan) for key, values in numbers.items()},
+            **numbers,
             "status": _text(STATUS_NAMES, scores.status),
             "called": q < max_q,
-            **{key: np.where(tested, values, np.nan) for key, values in extra.items()},
+            **extra,
         },
         copy=False,
     )

@@ -11,6 +11,7 @@ from sigengine.jit import kernel
 from sigengine.stats.trial import Scores, Status, Trial
 
 _LANES = 32
+_TIE = 1 + 1e-7
 
 
 def fisher(trial: Trial) -> Scores:
@@ -24,7 +25,7 @@ def fisher(trial: Trial) -> Scores:
     n0, n1 = (float(library[side].sum()) for side in sides)
     y0, y1, p = trial.data.gather(partial(_summarise, sides, n0, n1), "Fisher's test", raw=True)
     low, high = np.log2((y0 + 0.5) * (1e6 / n0)), np.log2((y1 + 0.5) * (1e6 / n1))
-    status = np.where((y0 + y1 == 0) | (y0 + y1 == n0 + n1), Status.CONSTANT, Status.OK)
+    status = np.int8(Status.CONSTANT) * (((y0 == 0) & (y1 == 0)) | ((y0 == n0) & (y1 == n1)))
     if len(trial.design.columns) > 2:
         status = np.where(status == 0, trial.status, status)
 
@@ -55,33 +56,39 @@ def two_sided(y0: Floats, y1: Floats, n0: float, n1: float) -> Floats:
 
 @kernel
 def _walk(y0: Floats, y1: Floats, n0: float, n1: float) -> Floats:
-    """Sum probabilities relative to the observed table's, moving one read at a time each way."""
+    """Sum probabilities relative to the observed table's, moving reads one at a time in each direction."""
     p = np.empty(len(y0))
-    state = np.empty((7, _LANES))
+    given, taken, room, freed = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
+    latest, everything, unlikely = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
     for first in range(0, len(p), _LANES):
-        state[5:] = 1.0  # sums over all tables, and over those no likelier
+        everything[:] = unlikely[:] = 1.0
         for direction in range(2):
             for lane in range(_LANES):
                 f = min(first + lane, len(p) - 1)
-                giver, taker = (y0[f], y1[f]) if (y1[f] * n0 < y0[f] * n1) == direction else (y1[f], y0[f])
+                # Every lane takes its short way, into the tail, first; then its long way, over the mode.
                 swapped = (y1[f] * n0 < y0[f] * n1) != direction
-                giver_size, taker_size = (n1, n0) if swapped else (n0, n1)
-                state[0, lane], state[1, lane] = giver, taker_size - taker
-                state[2, lane], state[3, lane] = taker + 1, giver_size - giver + 1
-                state[4, lane] = 1.0
-            moved, busy = 0.0, True
+                giver, taker, giver_size, taker_size = (y1[f], y0[f], n1, n0) if swapped else (y0[f], y1[f], n0, n1)
+                given[lane], room[lane], taken[lane], freed[lane] = giver, taker_size - taker, taker, giver_size - giver
+                latest[lane] = 1.0
+            moved, busy = 0.0, 1
             while busy:
-                for _ in range(4):
-                    for lane in range(_LANES):
-                        shrinking = max(state[0, lane] - moved, 0.0) * max(state[1, lane] - moved, 0.0)
-                        weight = state[4, lane] * (shrinking / ((state[2, lane] + moved) * (state[3, lane] + moved)))
-                        state[5, lane] += weight
-                        state[6, lane] += weight if weight <= 1 + 1e-7 else 0.0
-                        state[4, lane] = weight if 1e-15 < weight < np.inf else 0.0
-                    moved += 1
-                busy = False
+                busy = 0
                 for lane in range(_LANES):
-                    busy |= state[4, lane] > 0
+                    weight, total, tail = latest[lane], 0.0, 0.0
+                    for pair in range(4):  # two steps share one division
+                        k = moved + 2 * pair
+                        up1, up2 = (given[lane] - k) * (room[lane] - k), (given[lane] - k - 1) * (room[lane] - k - 1)
+                        down2 = (taken[lane] + k + 2) * (freed[lane] + k + 2)
+                        ratio = up1 / ((taken[lane] + k + 1) * (freed[lane] + k + 1) * down2)
+                        between, weight = weight * (ratio * down2), weight * (ratio * up2)
+                        total += between + weight
+                        tail += (between if between <= _TIE else 0.0) + (weight if weight <= _TIE else 0.0)
+                    everything[lane] += total
+                    unlikely[lane] += tail
+                    alive = (weight > 1e-14) & (weight < np.inf)
+                    latest[lane] = weight if alive else 0.0
+                    busy += alive
+                moved += 8
         for lane in range(min(_LANES, len(p) - first)):
-            p[first + lane] = state[6, lane] / state[5, lane]
+            p[first + lane] = unlikely[lane] / everything[lane] if everything[lane] < np.inf else 0.0
     return p

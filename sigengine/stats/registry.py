@@ -69,7 +69,8 @@ def check_test(name: str, scale: Scale, outcome: Outcome, place: str) -> None:
 def run_test(name: str, trial: Trial) -> Scores:
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = TESTS[name].run(trial)
-    scores.status = np.where((scores.status == 0) & np.isnan(scores.statistic), Status.TOO_FEW_VALUES, scores.status)
+    scores.status = scores.status.astype(np.int8)
+    scores.status[(scores.status == 0) & np.isnan(scores.statistic)] = Status.TOO_FEW_VALUES
     return scores
 
 
@@ -77,5 +78,5 @@ def significance(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
     """p-values and false discovery rates, NaN where the feature was not tested."""
     with np.errstate(divide="ignore", invalid="ignore"):
         p, q = scores.significance()
-    p = np.where(scores.status == 0, p, np.nan)
+    p[scores.status != 0] = np.nan
     return p, benjamini_hochberg(p) if q is None else q
