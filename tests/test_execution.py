@@ -36,6 +36,12 @@ def test_one_worker_threads_and_clusters_give_identical_tables():
         assert listening == {"127.0.0.1"}
 
 
+def test_the_count_study_is_the_same_on_a_cluster(cli):
+    cli("init", "counts")
+    settings = ["count_study.starts=2", "count_study.max_clusters=3"]
+    assert_same_tables(*(sigengine.run("study.toml", settings=settings, workers=n, cluster=n > 1) for n in (1, 2)))
+
+
 def test_a_long_map_moves_to_a_cluster_and_keeps_its_order(monkeypatch):
     monkeypatch.setattr(executor, "_WORTH_A_CLUSTER", 0)
     commands = [["sh", "-c", f"sleep 0.1; echo {number} $PPID"] for number in range(40)]

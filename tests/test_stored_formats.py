@@ -1,0 +1,33 @@
+"""What an earlier release stored still opens. Each archive holds simulated data, and is never made again."""
+
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import ROOT
+
+import sigengine
+from sigengine.preparation import Preparation
+from sigengine.storage.assays import open_assay
+from sigengine.storage.store import Store
+
+
+@pytest.mark.parametrize("archive", sorted(ROOT.glob("tests/fixtures/store_format_*.zip")), ids=lambda path: path.stem)
+def test_a_stored_result_its_models_and_its_assays_open(archive):
+    zipfile.ZipFile(archive).extractall()
+    result = sigengine.open_result("demo@1", "store")
+    assert {name: len(result.table(name)) for name in result.tables} == result.manifest["tables"]
+    cq, stored = pd.read_csv("cq.csv", index_col=0), result.table("predictions").query("estimate == 'external'")
+    assert stored["model"].nunique() == 6
+    for name, rows in stored.groupby("model"):
+        calls = result.model(f"{name}+new").predict(cq)
+        assert (calls["call"].tolist(), calls["score"].tolist()) == (
+            rows["call"].tolist(),
+            pytest.approx(rows["score"].tolist()),
+        )
+    store = Store.at("store")
+    assays = [
+        open_assay(store, path.stem, Preparation(scale="log2"), "") for path in Path("store/assays").glob("*.json")
+    ]
+    assert {assay.source.read(0, 12).shape for assay in assays} == {(12, 20), (12, 10)}
