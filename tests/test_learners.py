@@ -176,6 +176,16 @@ def test_comparators_equal_scikit_learn():
     np.testing.assert_allclose(fitted.rule.score(values[fitted.features], None).score, expected, atol=1e-4)
 
 
+def test_c_is_the_inverse_of_the_ridge_penalty():
+    training = training_of(simulate(features=6)[0], np.arange(60) % 2)
+    rule = learner_of({"kind": "logistic", "c": 0.05}).fit(training).rule
+    x, residual = (
+        (training.values().T - rule.mean) / rule.sd,
+        training.outcome.codes - rule.score(training.values(), None).score,
+    )
+    np.testing.assert_allclose(rule.weights[1], 0.05 * residual @ x, atol=1e-4)  # the gradient vanishes
+
+
 def test_centroid_and_pam_check_values():
     training, sample = training_of(TOY[:2], TOY_CODES), np.array([[5.0], [3.0]])
     assert centroid.bss_wss(training) == approx([6, 0.375])

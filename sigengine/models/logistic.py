@@ -50,8 +50,10 @@ class Logistic(ScreeningLearner):
         values = training.filled(features)
         mean, sd = values.mean(axis=1), values.std(axis=1, ddof=1)
         sd[sd == 0] = 1
-        model = LogisticRegression(C=self.c, class_weight="balanced", max_iter=10_000, tol=1e-6)
-        model.fit((values.T - mean) / sd, training.outcome.codes)
+        # Scaling the loss by c is what scikit-learn's C does, under a name that its later versions drop.
+        codes, counts = training.outcome.codes, training.outcome.counts()
+        balanced = len(codes) / (len(counts) * counts[codes])
+        model = LogisticRegression(max_iter=10_000, tol=1e-6).fit((values.T - mean) / sd, codes, self.c * balanced)
         weights, intercepts = model.coef_, model.intercept_
         if len(weights) == 1:
             weights, intercepts = np.vstack([0 * weights, weights]), np.append(0, intercepts)
