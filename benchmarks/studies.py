@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -72,23 +73,26 @@ assays.mirna = {{ path = "{cohort}/counts.tsv.gz", scale = "counts" }}\n"""
 
 
 def large(_):
-    """Simulated methylation fractions, 1,000 samples wide."""
+    """Simulated methylation fractions and counts, 1,000 samples wide."""
     rng, ids = np.random.default_rng(0), [f"s{i}" for i in range(1000)]
     pd.DataFrame({"sample": ids, "status": ["tumour", "normal"] * 500}).to_csv("samples.csv", index=False)
-    rows = [",".join(f"{value:.4f}" for value in rng.beta(2, 5, 1000)) for _ in range(4999)]
-    cohorts = '[cohorts.c]\nsamples = "samples.csv"\nassays.m = { path = "values.csv", scale = "beta" }\n'
-    Path("study.toml").write_text(f'name = "large"\n{cohorts}{OUTCOME}[compare]\n')
-    for features in (112_500, 225_000, 450_000):
-        with open("values.csv", "w") as file:
-            file.write(f"feature,{','.join(ids)}\n")
-            file.writelines(f"cg{i:08d},{rows[i % len(rows)]}\n" for i in range(features))
-        store = ["--store", f"store{features}"]
-        runs = [command(*words, "study.toml", *store) for words in (["ingest"], ["run"], ["run", "--cluster"])]
-        cells = [
-            f"{seconds:.1f} s, {driver} MiB" + f", worker {worker} MiB" * bool(worker)
-            for seconds, driver, worker in runs
-        ]
-        print(f"| {features:,} | {' | '.join(cells)} |", flush=True)
+    counts = rng.poisson(rng.lognormal(5, 1, (4999, 1)) * rng.gamma(10, 0.1, (4999, 1000)))
+    for scale, values in (("beta", rng.beta(2, 5, (4999, 1000)).round(4)), ("counts", counts)):
+        rows = [",".join(map(str, row)) for row in values.tolist()]
+        cohorts = f'[cohorts.c]\nsamples = "samples.csv"\nassays.m = {{ path = "values.csv", scale = "{scale}" }}\n'
+        Path("study.toml").write_text(f'name = "large"\n{cohorts}{OUTCOME}[compare]\n')
+        for features in (112_500, 225_000, 450_000):
+            with open("values.csv", "w") as file:
+                file.write(f"feature,{','.join(ids)}\n")
+                file.writelines(f"f{i:08d},{rows[i % len(rows)]}\n" for i in range(features))
+            runs = [
+                command(*words, "study.toml") for words in (["ingest"], ["run", "--no-cluster"], ["run", "--cluster"])
+            ]
+            cells = [
+                f"{wall:.1f} s, {driver} MiB" + f", worker {worker} MiB" * bool(worker) for wall, driver, worker in runs
+            ]
+            print(f"| {scale} | {features:,} | {' | '.join(cells)} |", flush=True)
+            shutil.rmtree("sigengine-store")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
@@ -24,6 +25,16 @@ def chunk_rows(samples: int) -> int:
     return max(1, CHUNK_VALUES // max(samples, 1))
 
 
+class Scratch(Protocol):
+    """Room for arrays that every worker can reach."""
+
+    def put(self, key: str, values: Array) -> None: ...
+
+    def get(self, key: str) -> Array: ...
+
+    def discard(self) -> None: ...
+
+
 class Source(Protocol):
     """Values as ingested, features x samples. A stored source pickles as its address."""
 
@@ -31,6 +42,8 @@ class Source(Protocol):
     def shape(self) -> tuple[int, int]: ...
 
     def read(self, start: int, stop: int) -> Floats: ...
+
+    def scratch(self) -> Scratch | None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +56,9 @@ class InMemory:
 
     def read(self, start: int, stop: int) -> Floats:
         return self.values[start:stop]
+
+    def scratch(self) -> None:
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,12 +140,29 @@ class Blocks:
         read = self.reader.raw if raw else self.reader.analysis
         return np.concatenate([read(*block) for block in self._blocks()] or [read(0, 0)])
 
-    def map_samples(self, summarise: Callable[[Array], Array], columns: Ints, most: float, label: str) -> Array:
-        """``summarise(whole samples x features)`` on slabs of counts no greater than ``most``."""
+    @contextmanager
+    def by_sample(self, columns: Ints, most: float) -> Iterator[Callable[[Callable[[Array], Array], str], Array]]:
+        """Gives a map of ``summarise(whole samples x features)`` over slabs of counts no greater than ``most``.
+
+        Each slab needs a piece of every block. Where there are many slabs, the blocks are cut up once, so that
+        the time stays linear in the size of the matrix.
+        """
         slabs = [columns[a:b] for a, b in spans(len(columns), max(1, SLAB_VALUES // len(self.features)))]
-        kind = np.uint32 if most < 2**32 else np.float64
-        work = partial(_summarise_slab, self.reader, self._blocks(), len(self.features), kind, summarise)
-        return np.concatenate(list(self.mapper(work, slabs, label)))
+        scratch = self.reader.source.scratch() if len(slabs) > 2 else None
+        cutter = _Slabs(
+            self.reader, self._blocks(), slabs, len(self.features), np.uint32 if most < 2**32 else np.float64, scratch
+        )
+
+        def map_slabs(summarise: Callable[[Array], Array], label: str) -> Array:
+            return np.concatenate(list(self.mapper(partial(cutter.summarise, summarise), range(len(slabs)), label)))
+
+        try:
+            if scratch:
+                list(self.mapper(cutter.cut, range(len(cutter.blocks)), "Regrouping by sample"))
+            yield map_slabs
+        finally:
+            if scratch:
+                scratch.discard()
 
 
 def _summarise(read: Callable[..., Floats], summarise: Callable[..., R], unit: tuple[Block, Sequence[Any]]) -> R:
@@ -137,13 +170,26 @@ def _summarise(read: Callable[..., Floats], summarise: Callable[..., R], unit: t
     return summarise(read(*block), *extra)
 
 
-def _summarise_slab(
-    reader: Reader, blocks: list[Block], features: int, kind: type, summarise: Callable[[Array], Array], columns: Ints
-) -> Array:
-    slab: Array = np.empty((len(columns), features), kind)
-    at = 0
-    for block in blocks:
-        values = reader.raw(*block).T
-        slab[:, at : at + values.shape[1]] = values[columns]
-        at += values.shape[1]
-    return summarise(slab)
+@dataclass(frozen=True, eq=False)
+class _Slabs:
+    reader: Reader
+    blocks: list[Block]
+    slabs: list[Ints]
+    features: int
+    kind: type
+    scratch: Scratch | None
+
+    def cut(self, block: int) -> None:
+        assert self.scratch
+        samples = self.reader.raw(*self.blocks[block]).T
+        for slab, columns in enumerate(self.slabs):
+            self.scratch.put(f"{slab}-{block}", samples[columns].astype(self.kind))
+
+    def summarise(self, summarise: Callable[[Array], Array], slab: int) -> Array:
+        columns, at = self.slabs[slab], 0
+        whole: Array = np.empty((len(columns), self.features), self.kind)
+        for block, bounds in enumerate(self.blocks):
+            piece = self.scratch.get(f"{slab}-{block}") if self.scratch else self.reader.raw(*bounds).T[columns]
+            whole[:, at : at + piece.shape[1]] = piece
+            at += piece.shape[1]
+        return summarise(whole)

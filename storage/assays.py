@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import json
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from sigengine import qpcr
-from sigengine.arrays import Floats
+from sigengine.arrays import Array, Floats
 from sigengine.blocks import chunk_rows
 from sigengine.cohort import Assay, AssaySpec
 from sigengine.errors import InputError, some
@@ -36,6 +37,23 @@ def _array(store: Store, prefix: str, name: str) -> Any:
     return zarr_tree.open_tree(store, prefix)[name]
 
 
+@dataclass(frozen=True)
+class StoredScratch:
+    store: Store
+    prefix: str
+
+    def put(self, key: str, values: Array) -> None:
+        buffer = io.BytesIO()
+        np.save(buffer, values, allow_pickle=False)
+        self.store.put(f"{self.prefix}/{key}.npy", buffer.getvalue())
+
+    def get(self, key: str) -> Array:
+        return np.asarray(np.load(io.BytesIO(self.store.get(f"{self.prefix}/{key}.npy") or b""), allow_pickle=False))
+
+    def discard(self) -> None:
+        self.store.discard(self.prefix)
+
+
 class StoredValues:
     """A stored matrix. The process that opened it keeps a small one in memory; a copy sent to a worker does not."""
 
@@ -51,6 +69,9 @@ class StoredValues:
             if self._values is None:
                 self._values = np.asarray(_array(*self._address)[:])
         return self._values[start:stop]
+
+    def scratch(self) -> StoredScratch:
+        return StoredScratch(self._address[0], Store.fresh("scratch"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredValues, (*self._address, self.shape)

@@ -1,5 +1,7 @@
 """The comparison's promises: its level, its design, its statuses and its refusals."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -163,6 +165,17 @@ def test_a_study_honours_its_design_and_equals_the_function(monkeypatch):
     np.testing.assert_allclose(result.table("features")["p_value"], expected["p_value"], rtol=1e-10)
     monkeypatch.setattr(blocks, "CHUNK_VALUES", 24 * 11)
     assert_same_tables(result, run(study, store="small chunks", workers=2, compare={"covariates": ["age"]}))
+
+
+def test_voom_on_a_store_is_the_same_in_slabs_and_leaves_no_scratch(monkeypatch):
+    values, samples = simulate(features=200, samples=24)
+    study = {"main": cohort((2**values).round(), samples, "counts")}
+    expected = run(study, compare={})
+    monkeypatch.setattr(blocks, "CHUNK_VALUES", 24 * 30)
+    monkeypatch.setattr(blocks, "SLAB_VALUES", 1000)
+    assert_same_tables(run(study, store="slabs", workers=2, compare={}), expected)
+    assert Path("slabs/scratch").is_dir()
+    assert not list(Path("slabs/scratch").rglob("*.npy"))
 
 
 @pytest.mark.parametrize("name", TESTS)

@@ -14,13 +14,14 @@ from sigengine.jit import kernel
 
 def tmm_factors(data: Blocks, columns: Ints, totals: Floats) -> Floats:
     """One factor for each of ``columns``, with geometric mean 1."""
-    quartile = data.map_samples(_upper_quartiles, columns, totals.max(), "Upper quartiles") / totals
-    if np.median(quartile) < 1e-20:
-        chosen = np.argmax(data.map_samples(_root_sums, columns, totals.max(), "Choosing a reference"))
-    else:
-        chosen = np.argmin(abs(quartile - quartile.mean()))
-    reference = data.gather(partial(_column, int(columns[chosen])), "Reading the reference", raw=True)
-    factors = data.map_samples(partial(_factors, reference), columns, totals.max(), "TMM")
+    with data.by_sample(columns, totals.max()) as map_samples:
+        quartile = map_samples(_upper_quartiles, "Upper quartiles") / totals
+        if np.median(quartile) < 1e-20:
+            chosen = np.argmax(map_samples(_root_sums, "Choosing a reference"))
+        else:
+            chosen = np.argmin(abs(quartile - quartile.mean()))
+        reference = data.gather(partial(_column, int(columns[chosen])), "Reading the reference", raw=True)
+        factors = map_samples(partial(_factors, reference), "TMM")
     result: Floats = factors / np.exp(np.log(factors).mean())
     return result
 
