@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -20,23 +21,23 @@ from sigengine.errors import InputError
 from sigengine.flows.executor import Executor
 from sigengine.flows.launch import execute
 from sigengine.flows.pipeline import Step
+from sigengine.flows.summary import printable
 from sigengine.storage.inputs import load_study
 from sigengine.storage.results import Result
 
 R = TypeVar("R")
-_FLOW: dict[str, Any] = {"name": "sigengine", "persist_result": False}
+_FLOW: dict[str, Any] = {"name": "sigengine", "persist_result": False, "log_prints": False}
+# The real message may name samples, so it stays out of Prefect's database.
+_BAD_INPUT = "Bad input: the message is in the process's own output."
 
 
 def _kept_back(work: Callable[[], R], outcome: list[R | InputError]) -> Any:
-    """Run ``work``, keeping its result here. Bad input fails the run without a traceback.
-
-    The message may name samples, so it stays out of Prefect's database.
-    """
+    """Run ``work``, keeping its result here. Bad input fails the run without a traceback."""
     try:
         outcome.append(work())
     except InputError as error:
         outcome.append(error)
-        return Failed(message="Bad input: the message is in the process's own output.")
+        return Failed(message=_BAD_INPUT)
     return None
 
 
@@ -79,7 +80,11 @@ def run_study(
     settings: list[str] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-) -> str:
+) -> Any:
     """The flow to deploy. It runs a study file, and returns the new result's NAME@VERSION."""
-    result = execute(load_study(study, settings or ()), store, Executor(workers, scheduler), as_task)
+    try:
+        result = execute(load_study(study, settings or ()), store, Executor(workers, scheduler), as_task)
+    except InputError as error:
+        print(printable(f"Error: {error}"), file=sys.stderr)
+        return Failed(message=_BAD_INPUT)
     return f"{result.name}@{result.version}"

@@ -129,6 +129,11 @@ def test_runs_against_a_prefect_server(prefect_api):
         done = module(*words)
         assert done.returncode == 0, done.stdout + done.stderr
     assert sigengine.open_result("demo").version == 2
+    settings = 'settings=["outcome.negative=healthy"]'
+    assert module("prefect", "deployment", "run", "sigengine/study", "--param", settings).returncode == 0
+    refused = module(*worker)
+    assert "'s000'" in refused.stdout + refused.stderr
+    assert [flow["state_type"] for flow in prefect_api("flow_runs")].count("FAILED") == 2
     tasks = {(task["name"].rsplit("-", 1)[0], task["state_type"]) for task in prefect_api("task_runs")}
     assert {("ingest main", "COMPLETED"), ("validate panel", "COMPLETED"), ("publish", "COMPLETED")} <= tasks
     assert "s000" not in json.dumps([prefect_api(what) for what in ("flow_runs", "task_runs", "logs")])
