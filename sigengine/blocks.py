@@ -140,6 +140,11 @@ class Blocks:
         read = self.reader.raw if raw else self.reader.analysis
         return np.concatenate([read(*block) for block in self._blocks()] or [read(0, 0)])
 
+    def take(self, positions: Ints) -> Floats:
+        """Those features, in that order, on the analysis scale. Only the blocks that hold them are read."""
+        distinct, back = np.unique(positions, return_inverse=True)
+        return self.subset(np.isin(np.arange(len(self.features)), distinct)).values()[back]
+
     @contextmanager
     def by_sample(self, columns: Ints, most: float) -> Iterator[Callable[[Callable[[Array], Array], str], Array]]:
         """Gives a map of ``summarise(whole samples x features)`` over slabs of counts no greater than ``most``.

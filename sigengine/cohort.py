@@ -104,9 +104,7 @@ class Layer:
         return Blocks(self.reader(), self.assay.features, mapper)
 
     def values(self, rows: Ints) -> Floats:
-        """Those features, in that order, on the analysis scale."""
-        distinct, back = np.unique(rows, return_inverse=True)
-        return Blocks(self.reader(), self.assay.features[distinct], rows=distinct).values()[back]
+        return self.blocks().take(rows)
 
     def take(self, rows: Ints) -> Layer:
         batch = None if self.batch is None else self.batch.iloc[rows]

@@ -86,6 +86,7 @@ class File:
 
     path: Path
     holds: Literal["data", "list", "aliases", "numbers", "model", "gene sets"]
+    digest: str | None = None  # once it has been computed
 
     def __str__(self) -> str:
         return str(self.path)

@@ -50,11 +50,10 @@ class Preparation(Options):
         return f"cq normalised to {self.cq.normaliser}" if self.scale == "cq" else self.scale
 
     def frozen_on(self, features: pd.Index) -> Preparation:
-        """Just the preparation, with a global mean tied to these features so that it means the same later."""
-        parts = {name: getattr(self, name) for name in Preparation.model_fields}
-        if self.qpcr and self.qpcr.global_mean is True:
-            parts["qpcr"] = self.qpcr.model_copy(update={"global_mean": tuple(sorted(features))})
-        return Preparation(**parts)
+        """With a global mean tied to these features, so that it means the same later."""
+        if not (self.qpcr and self.qpcr.global_mean is True):
+            return self
+        return self.model_copy(update={"qpcr": self.qpcr.model_copy(update={"global_mean": tuple(sorted(features))})})
 
     def rename(self, ids: pd.Index) -> pd.Index:
         if self.strip_versions:

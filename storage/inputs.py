@@ -6,6 +6,7 @@ import hashlib
 import os
 import tomllib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -76,8 +77,8 @@ def resolve_files(value: T, digests: dict[str, str]) -> T:
     """Options with each small file replaced by its contents. Every file's digest goes into ``digests``."""
     result: Any = value
     if isinstance(value, File):
-        digests[str(value)] = digest_of(value)
-        result = _READERS[value.holds](value.path) if value.holds in _READERS else value
+        digest = digests[str(value)] = digests.get(str(value)) or digest_of(value)
+        result = _READERS[value.holds](value.path) if value.holds in _READERS else replace(value, digest=digest)
     elif isinstance(value, BaseModel):
         result = value.model_copy(update={key: resolve_files(item, digests) for key, item in value})
     elif isinstance(value, dict):
@@ -94,6 +95,8 @@ def digest_text(text: str) -> str:
 def digest_of(source: File | pd.DataFrame) -> str:
     """SHA-256 of a file's bytes, or of a DataFrame's IDs and cells."""
     if isinstance(source, File):
+        if source.digest:
+            return source.digest
         with reading(source.path), source.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     digest = hashlib.sha256(repr([[str(name) for name in axis.tolist()] for axis in source.axes]).encode())

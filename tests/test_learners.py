@@ -180,8 +180,8 @@ def test_c_is_the_inverse_of_the_ridge_penalty():
     training = training_of(simulate(features=6)[0], np.arange(60) % 2)
     rule = learner_of({"kind": "logistic", "c": 0.05}).fit(training).rule
     x, residual = (
-        (training.values().T - rule.mean) / rule.sd,
-        training.outcome.codes - rule.score(training.values(), None).score,
+        (training.values(np.arange(6)).T - rule.mean) / rule.sd,
+        training.outcome.codes - rule.score(training.values(np.arange(6)), None).score,
     )
     np.testing.assert_allclose(rule.weights[1], 0.05 * residual @ x, atol=1e-4)  # the gradient vanishes
 

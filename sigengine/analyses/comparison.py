@@ -75,10 +75,6 @@ def plan_comparisons(study: Study, cohorts: dict[str, Cohort], mapper: Mapper) -
                 batches,
                 covariates,
             )
-            if layout.design.outcome.kind == "survival" and "pairs" in layout.needs:
-                raise InputError(
-                    "compare: some subjects have samples with different survival times. Keep one time each."
-                )
             parts.append(Part(layer, feature_class, data, layout, *set_up(data, layout, spec, study.seed), notes))
     return parts
 
@@ -200,9 +196,7 @@ def _pictures(part: Part, table: pd.DataFrame) -> Findings:
     strongest = tested[np.lexsort((-abs(table["statistic"].to_numpy()[tested]), table["p_value"].to_numpy()[tested]))]
     strongest = strongest[:_HEAT_MAP_FEATURES]
     strongest = strongest[np.argsort(-table["effect"].to_numpy()[strongest], kind="stable")]
-    rows = data.id_order[np.concatenate([variable, strongest])]
-    distinct, back = np.unique(rows, return_inverse=True)
-    values = centred(data.subset(np.isin(np.arange(len(table)), distinct)).values()[back])
+    values = centred(data.take(data.id_order[np.concatenate([variable, strongest])]))
 
     x = values[: len(variable)] - values[: len(variable)].mean(axis=1, keepdims=True)
     variances, loadings = np.linalg.eigh(x @ x.T)

@@ -64,8 +64,8 @@ def fit_and_apply(study: Study, cohorts: dict[str, Cohort], item: Built, mapper:
     if job:
         model, found = assess.final_fit(job, mapper)
         item.found.absorb(found, f"Model {name}", model=name)
-        item.reported.append(score_layer(model, job.layer, "apparent"))
         item.everyone.append(score_layer(model, job.whole, "apparent"))
+        item.reported.append(item.everyone[0].take(job.whole.outcome.known))
         if len(unlabelled := np.flatnonzero(job.whole.outcome.codes < 0)):
             item.reported.append(item.everyone[0].take(unlabelled))
         home, training = job.whole, job.whole
@@ -92,7 +92,8 @@ def fit_and_apply(study: Study, cohorts: dict[str, Cohort], item: Built, mapper:
             _describe(item, applied.model, applied.reported.layer)
     if study.enrichment:
         genes = gene_names(home, study.enrichment)
-        check_overlap(study.enrichment, genes, home.place)
+        if not job:  # a learner's was checked when it was planned
+            check_overlap(study.enrichment, genes, home.place)
         universe = genes[job.training.matrix.features[job.training.usable(job.learner.max_missing)]] if job else genes
         signature = genes.iloc[model.rows_in(home.assay.features, home.place, "")]
         item.found.add(

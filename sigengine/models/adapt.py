@@ -42,6 +42,7 @@ def adapt_to(model: Model, method: AdaptMethod, new: Calibration, training: Floa
         raise InputError(f"{new.place}: model {model.name!r} is adapted already. Adapt the original model instead.")
     values, parts = new.values.to_numpy(), {}
     update: dict[str, Any] = {"input": new.preparation, "library": new.library}
+    controls = None
     if method == "control-percentile":
         if new.is_control is None or not new.is_control.any():
             raise InputError(f"{new.place}: control-percentile needs samples labelled as controls, of two classes.")
@@ -64,8 +65,8 @@ def adapt_to(model: Model, method: AdaptMethod, new: Calibration, training: Floa
             method=method,
             cohort=new.cohort,
             digest=new.digest,
-            samples=int(new.is_control.sum()) if "seen" in update and new.is_control is not None else values.shape[1],
-            used_labels="seen" in update,
+            samples=(values if controls is None else controls).shape[1],
+            used_labels=controls is not None,
             from_platform=model.input.platform,
             **parts,
         )

@@ -78,11 +78,9 @@ def grow(training: Training, settings: ForestSettings, features: Ints) -> Any:
 
 
 def most_important(training: Training, settings: ForestSettings, max_missing: float, count: int) -> Ints:
-    features, eligible = training.usable(max_missing), training.eligible
-    if eligible.allowed is not None:
-        features = features[eligible.allowed[features]]
-    if eligible.direction is not None:
-        features = features[(np.sign(np.diff(training.moments().mean, axis=0)[0]) == eligible.direction)[features]]
+    features = training.usable(max_missing)
+    for gate in (training.eligible.allowed, training.confirmed()):
+        features = features if gate is None else features[gate[features]]
     if not len(features):
         return features
     chosen: Ints = features[np.argsort(-grow(training, settings, features).feature_importances_, kind="stable")[:count]]

@@ -34,12 +34,12 @@ def _reads(block: np.ndarray) -> Any:
     return block.sum(axis=1)
 
 
-def freeze(name: str, fitted: Fitted, training: Training, cohort: Layer, with_unlabelled: bool = True) -> Model:
+def freeze(name: str, fitted: Fitted, training: Training, cohort: Layer) -> Model:
     """``cohort`` is the training layer before its unlabelled samples were left out."""
     features = training.matrix.features[fitted.features]
     values, codes = training.values(fitted.features), training.outcome.codes
     everyone = values
-    if with_unlabelled and len(cohort.samples) > len(codes):
+    if len(cohort.samples) > len(codes):
         everyone = cohort.values(np.asarray(cohort.assay.features.get_indexer(features), np.int64))
     return Model(
         name=name,

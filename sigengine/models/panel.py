@@ -13,7 +13,7 @@ from sigengine.errors import InputError
 from sigengine.jit import kernel
 from sigengine.models.forest import ForestSettings, most_important
 from sigengine.models.learner import Calls, Fitted, Rule, no_signal
-from sigengine.models.screen import ScreeningLearner, directions
+from sigengine.models.screen import ScreeningLearner
 from sigengine.models.training import Training
 from sigengine.options import FloatArray
 from sigengine.search.exact import Leaders, best_panels, calls, check_size
@@ -80,7 +80,7 @@ class Panel(ScreeningLearner):
         if not len(markers):
             return no_signal()
         markers = np.sort(markers)  # ID order, which settles ties between panels
-        signs, is_case = directions(training)[markers], training.outcome.codes == 1
+        signs, is_case = training.directions()[markers], training.outcome.codes == 1
         signed = training.filled(markers) * signs[:, None]
         cuts = thresholds(signed, is_case, self.threshold)
         votes, final = signed > cuts[:, None], training.findings is not None

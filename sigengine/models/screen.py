@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from sigengine.arrays import Bools, Floats, Ints, row_mean_sd
+from sigengine.arrays import Bools, Ints, row_mean_sd
 from sigengine.cohort import Layer
 from sigengine.errors import InputError, some
 from sigengine.ids import match
@@ -107,16 +107,9 @@ class ScreeningLearner(Learner):
             gates[f"|fold change| > {screen.min_fold_change:g}"] = abs(change) > screen.min_fold_change
         if training.eligible.allowed is not None:
             gates["assayable"] = training.eligible.allowed
-        if training.eligible.direction is not None and screen.confirm:
-            same = directions(training) == training.eligible.direction
+        if screen.confirm and (same := training.confirmed()) is not None:
             gates[f"abundant and changed alike in {screen.confirm.cohort}"] = same
         return gates
-
-
-def directions(training: Training) -> Floats:
-    """+1 where the cases' mean is the higher, on the analysis scale, and otherwise -1."""
-    control, case = training.moments().mean
-    return np.where(case > control, 1.0, -1.0)
 
 
 def _shared(features: pd.Index, others: pd.Index, place: str) -> Ints:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,6 @@ class Matrix:
         self.raw: Floats = np.take(blocks.values(raw=True).T, blocks.id_order, axis=1).T
         self.values = to_analysis(self.raw, self.scale, self.library)
         self.has_gaps = bool(np.isnan(self.values.sum()))
-        self._linear: Floats | None = None
         self.analysis = Blocks(Reader(InMemory(self.values), "arbitrary"), self.features)
         self.counts = Blocks(Reader(InMemory(self.raw), self.scale, self.library), self.features)
 
@@ -41,11 +40,9 @@ class Matrix:
     def of(cls, values: Floats, features: pd.Index) -> Matrix:
         return cls(Blocks(Reader(InMemory(values), "arbitrary"), features))
 
-    @property
+    @cached_property
     def linear(self) -> Floats:
-        if self._linear is None:
-            self._linear = to_linear(self.raw, self.scale, self.library)
-        return self._linear
+        return to_linear(self.raw, self.scale, self.library)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_worker, (_Address(self._token, self._blocks),)
@@ -88,10 +85,8 @@ class Training:
     def rng(self, stage: str) -> np.random.Generator:
         return stream(self.seed, stage, *self.key)
 
-    def values(self, features: Ints | None = None) -> Floats:
+    def values(self, features: Ints) -> Floats:
         """Features x samples, on the analysis scale."""
-        if features is None:
-            return self.matrix.values[:, self.columns]
         return np.take(self.matrix.values[features], self.columns, axis=1)
 
     def filled(self, features: Ints) -> Floats:
@@ -114,6 +109,15 @@ class Training:
     def usable(self, max_missing: float) -> Ints:
         """Features that vary here, and are missing seldom enough."""
         return np.flatnonzero(status_of(self.moments(), len(self.columns), max_missing) == 0)
+
+    def directions(self) -> Floats:
+        """+1 where the cases' mean is the higher, on the analysis scale, and otherwise -1."""
+        control, case = self.moments().mean
+        return np.where(case > control, 1.0, -1.0)
+
+    def confirmed(self) -> Bools | None:
+        """The features that change as outside knowledge says they must, if it says."""
+        return None if self.eligible.direction is None else self.directions() == self.eligible.direction
 
     def complete(self, features: Ints) -> Training:
         """These samples on a matrix of just those features, with gaps filled."""

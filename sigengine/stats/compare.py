@@ -51,6 +51,8 @@ def _choose_test(options: ComparisonOptions, layout: Layout, place: str) -> str:
         name = "fisher" if two_libraries else "voom"
     else:
         name = {"two-class": "moderated-t", "multi-class": "anova", "continuous": "correlation"}[outcome.kind]
+    if outcome.kind == "survival" and "pairs" in layout.needs:
+        raise InputError(f"{place}: some subjects have samples with different survival times. Keep one time each.")
     check_test(name, scale, outcome, place)
     if options.adjust == "maxt" and (name == "fisher" or layout.design.covariates is not None):
         cause = "two libraries" if name == "fisher" else "covariates, or batches as well as repeated subjects,"
